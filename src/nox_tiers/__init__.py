@@ -1,0 +1,12 @@
+"""Declare each test tier once; run it the same way on a laptop and in CI."""
+
+__all__ = ["register"]
+__version__ = "0.1.0"
+
+
+def register(*, helpers: bool = True) -> None:
+    """Add a nox session for each tier, and `build` and `check` unless `helpers` is false."""
+    # Imported late: the test kit lives in this package, in environments that have no nox.
+    from nox_tiers.sessions import register_sessions
+
+    register_sessions(helpers=helpers)

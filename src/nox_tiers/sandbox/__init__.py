@@ -1,0 +1,1 @@
+"""Where a tier runs: its home, its variables, its network and its processes."""
