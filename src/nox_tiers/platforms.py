@@ -10,6 +10,21 @@ from nox_tiers.errors import PrerequisiteError
 WINDOWS = sys.platform == "win32"
 EXE = ".exe" if WINDOWS else ""
 SCRIPTS = "Scripts" if WINDOWS else "bin"
+# Windows programs fail in odd ways without these: sockets and random numbers need SYSTEMROOT.
+WINDOWS_NEEDS = (
+    "COMSPEC",
+    "NUMBER_OF_PROCESSORS",
+    "OS",
+    "PATHEXT",
+    "PROCESSOR_ARCHITECTURE",
+    "PROGRAMDATA",
+    "PROGRAMFILES",
+    "PROGRAMFILES(X86)",
+    "SYSTEMDRIVE",
+    "SYSTEMROOT",
+    "USERNAME",
+    "WINDIR",
+)
 
 
 class Platform(NamedTuple):

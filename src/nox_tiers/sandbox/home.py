@@ -4,28 +4,13 @@ import os
 import sys
 from pathlib import Path
 
-from nox_tiers.platforms import WINDOWS
+from nox_tiers.platforms import WINDOWS, WINDOWS_NEEDS
 
 _GITCONFIG = """\
 [user]
 \tname = Test User
 \temail = test@example.invalid
 """
-# Windows programs fail in odd ways without these: sockets and random numbers need SYSTEMROOT.
-_WINDOWS_NEEDS = (
-    "COMSPEC",
-    "NUMBER_OF_PROCESSORS",
-    "OS",
-    "PATHEXT",
-    "PROCESSOR_ARCHITECTURE",
-    "PROGRAMDATA",
-    "PROGRAMFILES",
-    "PROGRAMFILES(X86)",
-    "SYSTEMDRIVE",
-    "SYSTEMROOT",
-    "USERNAME",
-    "WINDIR",
-)
 
 
 def home_variables(home: Path, temp: Path) -> dict[str, str]:
@@ -44,7 +29,7 @@ def home_variables(home: Path, temp: Path) -> dict[str, str]:
     if not WINDOWS:
         return variables | {"SHELL": "/bin/sh"}
     return variables | {
-        **{name: os.environ[name] for name in _WINDOWS_NEEDS if name in os.environ},
+        **{name: os.environ[name] for name in WINDOWS_NEEDS if name in os.environ},
         "USERPROFILE": str(home),
         "HOMEDRIVE": home.drive,
         "HOMEPATH": str(home).removeprefix(home.drive),

@@ -1,0 +1,1 @@
+"""Reading `tiers.toml`: its schema, its layers, and the checks on them."""

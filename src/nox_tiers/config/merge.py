@@ -1,0 +1,61 @@
+"""How one layer of config goes over another."""
+
+from typing import Any
+
+from nox_tiers.config.shape import is_addition
+
+Raw = dict[str, Any]
+
+# Setting one key of a group drops the inherited others, with the keys that only they use.
+_ALTERNATIVES: list[dict[str, tuple[str, ...]]] = [
+    {"paths": ("markers",), "modules": ("markers",), "command": ("junit",)},
+    {"spec": ("stamp",), "script": ("stamp",), "entry-point": ("files",), "build": ("stamp",)},
+    {"npm": (), "pypi": (), "url": ("sha256",)},
+    {"tcp": (), "http": (), "command": ()},
+]
+# Tables whose keys are the user's own names, however much they look like ours.
+_NAMED = {"env", "exports", "files", "secrets", "covers", "matrix"}
+_NAMED |= {"tier", "secret", "runtime", "service"}
+
+
+def merge(lower: Raw, upper: Raw, *, named: bool = False) -> Raw:
+    """Tables merge by key, `{add = [...]}` extends a list, and other values replace."""
+    merged = dict(lower) if named else _without_replaced(lower, upper)
+    for key, value in upper.items():
+        merged[key] = _merge_value(key, merged.get(key), value, named=not named and key in _NAMED)
+    return merged
+
+
+def settle(value: Any) -> Any:
+    """Turn additions that found nothing to extend into plain lists."""
+    if is_addition(value):
+        return value["add"]
+    if isinstance(value, dict):
+        return {key: settle(item) for key, item in value.items()}
+    return value
+
+
+def _merge_value(key: str, old: Any, new: Any, *, named: bool) -> Any:
+    if is_addition(new):
+        if isinstance(old, list):
+            return old + new["add"]
+        if is_addition(old):
+            return {"add": old["add"] + new["add"]}
+        if isinstance(old, dict):
+            return {name: {} for name in new["add"]} | old
+        return new
+    if isinstance(new, dict) and isinstance(old, list):
+        old = {name: {} for name in old}  # the short form of `ci.on` or of a matrix
+    if isinstance(new, dict) and isinstance(old, dict):
+        return merge(old, new, named=named)
+    return new
+
+
+def _without_replaced(lower: Raw, upper: Raw) -> Raw:
+    dropped: set[str] = set()
+    for group in _ALTERNATIVES:
+        if chosen := group.keys() & upper.keys():
+            kept = {key for name in chosen for key in (name, *group[name])}
+            for name in group.keys() & lower.keys():
+                dropped |= {name, *group[name]} - kept
+    return {key: value for key, value in lower.items() if key not in dropped}

@@ -1,0 +1,150 @@
+"""Rules that span several keys. Each yields (key, cause, fix) for what breaks it."""
+
+import graphlib
+from collections.abc import Collection, Iterable, Iterator
+
+from nox_tiers.config import placeholders
+from nox_tiers.config.project import MODEL, Project, Variant
+from nox_tiers.config.schema import Binary, Runtime, Table, keys_of
+from nox_tiers.errors import ConfigError, suggest
+
+Breaks = Iterator[tuple[str, str, str]]
+
+
+def check_rules(project: Project) -> None:
+    for key, cause, fix in _breaks(project):
+        raise ConfigError(project.file, key, cause, fix)
+
+
+def _breaks(project: Project) -> Breaks:
+    config = project.config
+    if config.binary:
+        yield from _binary(config.binary)
+    for name, runtime in config.runtime.items():
+        yield from _runtime(f"runtime.{name}", runtime)
+    for name, service in config.service.items():
+        yield from _one_of(f"service.{name}.ready", service.ready, ("tcp", "http", "command"))
+    for variants in project.variants.values():
+        for variant in variants:
+            yield from _variant(project, variant)
+            yield from _placeholders(project, variant)
+    yield from _needs(project)
+    if config.validate.tier:
+        yield from _known("validate.tier", "tier", [config.validate.tier], config.tier)
+
+
+def _one_of(key: str, table: Table, choices: tuple[str, ...], required: bool = False) -> Breaks:
+    fields = dict(zip(keys_of(type(table)), table.__struct_fields__, strict=True))
+    chosen = [choice for choice in choices if getattr(table, fields[choice])]
+    if len(chosen) > 1:
+        yield key, f"has both `{chosen[0]}` and `{chosen[1]}`.", "Keep one of them."
+    if required and not chosen:
+        yield key, "is incomplete.", f"Give it one of: {', '.join(choices)}."
+
+
+def _known(key: str, kind: str, names: Iterable[str], declared: Collection[str]) -> Breaks:
+    for name in names:
+        if name not in declared:
+            yield key, f"there is no {kind} `{name}`.", suggest(name, declared)
+
+
+def _filled(key: str, texts: Iterable[object], allowed: Collection[str]) -> Breaks:
+    for text in texts:
+        for name in placeholders.names_in(str(text)):
+            if name not in allowed:
+                literal = f"For the literal text, write {{{{{name}}}}}."
+                needs = {"binary": " (the tier has no `binary`)", "python": " (no [python] is set)"}
+                cause = f"unknown placeholder {{{name}}}{needs.get(name, '')}."
+                yield key, cause, f"{suggest(name, allowed)} {literal}"
+
+
+def _binary(binary: Binary) -> Breaks:
+    yield from _one_of("binary", binary, ("spec", "script", "entry-point", "build"))
+    allowed = ("project", "home", "cache", "binary", "python", "commit")
+    yield from _filled("binary.build", [*(binary.build or []), *binary.env.values()], allowed)
+    yield from _filled("binary.args", binary.args, allowed)
+    yield from _filled("binary.files", binary.files.values(), ("version", "commit"))
+    if binary.stamp:
+        yield from _filled("binary.stamp.replace", [binary.stamp.replace], ("commit",))
+    if (binary.files or binary.one_file) and not (binary.script or binary.entry_point):
+        fix = "With `spec` or `build`, say it there."
+        yield "binary", "`files` and `one-file` need `script` or `entry-point`.", fix
+
+
+def _runtime(key: str, runtime: Runtime) -> Breaks:
+    yield from _one_of(key, runtime, ("npm", "pypi", "url"), required=True)
+    if runtime.url and not runtime.sha256:
+        yield key, "has a `url` but no `sha256`.", "Add the sha256 of the download."
+    sources = [runtime.npm, runtime.url, runtime.executable, *(runtime.pypi or [])]
+    yield from _filled(key, sources, ("version", "platform", "os", "arch", "exe"))
+    yield from _filled(key, [*runtime.env.values(), *runtime.files.values()], ("cache",))
+    model = ("model.url", "model.openai_url", "model.name")
+    yield from _filled(f"{key}.model.env", runtime.model.env.values(), (*model, "model.key"))
+    yield from _filled(f"{key}.model.files", runtime.model.files.values(), model)
+
+
+def _variant(project: Project, variant: Variant) -> Breaks:
+    config, settings, key = project.config, variant.settings, f"tier.{variant.tier}"
+    yield from _one_of(key, settings, ("paths", "modules", "command"), required=True)
+    yield from _known(f"{key}.runtimes", "runtime", settings.runtimes, config.runtime)
+    yield from _known(f"{key}.services", "service", settings.services, {MODEL, *config.service})
+    if settings.binary and not config.binary:
+        yield f"{key}.binary", "there is no [binary] table.", "Add one with the program's `name`."
+    if settings.is_pytest and settings.junit:
+        yield f"{key}.junit", "is only for a `command` tier.", "Remove it: pytest's is read anyway."
+    ci = config.tier[variant.tier].ci
+    if not settings.is_pytest:
+        pytest_only = {"markers": settings.markers, "min-coverage": settings.min_coverage}
+        pytest_only |= {"durations": settings.durations, "ci.shards": ci.shards - 1}
+        for name in (name for name, value in pytest_only.items() if value):
+            yield f"{key}.{name}", "is only for a pytest tier.", "Remove it, or use `paths`."
+        if not settings.junit and (settings.min_tests > 1 or settings.max_skips):
+            yield key, "limits its tests but cannot count them.", "Name the runner's `junit` file."
+    secrets = [*settings.secrets, *settings.optional_secrets]
+    if secrets and "pull_request" in ci.triggers:
+        yield (
+            f"{key}.{'secrets' if settings.secrets else 'optional-secrets'}",
+            f"the secret {secrets[0]} is on a tier that runs on pull requests.",
+            "Remove the secret, or remove pull_request from `ci.on`.",
+        )
+    for name in (name for name in secrets if name in settings.env or name in settings.canaries.env):
+        yield key, f"{name} is both a secret and a fixed value or canary.", "Keep one of them."
+
+
+def _placeholders(project: Project, variant: Variant) -> Breaks:
+    settings, key = variant.settings, f"tier.{variant.tier}"
+    allowed = {*placeholders.TIER, *(f"matrix.{name}" for name in variant.row)}
+    if not settings.binary:
+        allowed.remove("binary")
+    if not (settings.python or settings.is_pytest or settings.binary == "source"):
+        allowed.remove("python")
+    for name, commands in {
+        "command": [settings.command or []],
+        "args": [settings.args],
+        "junit": [[settings.junit or ""]],
+        "paths": [settings.paths or []],
+        "markers": [[settings.markers or ""]],
+        "env": [list(map(str, settings.env.values()))],
+        "fetch": settings.fetch,
+        "before": settings.before,
+        "on-failure": settings.on_failure,
+        "after": settings.after,
+    }.items():
+        for command in commands:
+            yield from _filled(f"{key}.{name}", command, allowed)
+    for name in settings.services:
+        if service := project.config.service.get(name):
+            values = [*service.env.values(), *service.exports.values()]
+            for texts in (service.command, *service.before, service.ready.command or [], values):
+                yield from _filled(f"service.{name}", texts, {*allowed, "port"})
+
+
+def _needs(project: Project) -> Breaks:
+    graph = {name: tier.ci.needs for name, tier in project.config.tier.items()}
+    for name, needs in graph.items():
+        yield from _known(f"tier.{name}.ci.needs", "enabled tier", needs, graph)
+    try:
+        graphlib.TopologicalSorter(graph).prepare()
+    except graphlib.CycleError as error:
+        cycle = error.args[1]
+        yield f"tier.{cycle[0]}.ci.needs", f"a cycle: {' -> '.join(cycle)}.", "Remove one `needs`."

@@ -1,0 +1,1 @@
+"""What a run leaves behind: the verdict, the evidence and the summary."""
