@@ -1,0 +1,151 @@
+"""The endpoints: the model APIs, and the controls that tests use."""
+
+import re
+import sys
+import threading
+from dataclasses import dataclass, field
+from typing import Any
+from urllib.parse import parse_qs, unquote
+
+from .answers import compose, input_tokens
+from .conversation import Refusal, Reply, Request, to_json
+from .protocols import protocol_for
+from .protocols.base import Event, get, objects, parse_json
+from .script import Script
+from .transport import Transport
+
+MODEL_NAME = "mock"
+
+_MODELS = r"/v1(?:beta|alpha)?/models"
+_GENERATE = re.compile(
+    rf"/v1/(chat/completions|responses|messages)|{_MODELS}/.+:(generate|streamGenerate)Content"
+)
+_COUNT = re.compile(rf"/v1/(messages/count_tokens|responses/input_tokens)|{_MODELS}/.+:countTokens")
+_DESCRIBE = re.compile(rf"{_MODELS}(?:/(.+))?")
+
+
+@dataclass
+class State:
+    """What the requests to one server share."""
+
+    script: Script = field(default_factory=Script)
+    requests: list[Request] = field(default_factory=list)
+    stopping: threading.Event = field(default_factory=threading.Event)
+
+
+class Handler(Transport):
+    def __init__(self, state: State, *connection: Any) -> None:
+        self.state = state
+        super().__init__(*connection)
+
+    def respond(self) -> None:
+        path, _, self.query = self.path.partition("?")
+        self.protocol = protocol_for(path, self.headers)
+        request = Request(self.protocol.name, path)
+        try:
+            try:
+                self._route(request)
+            except Refusal as refusal:
+                request.status, request.answer, request.tool_calls = refusal.status, "", ()
+                self.send_json(self.protocol.error(refusal.status, str(refusal)), refusal.status)
+        except ConnectionError:
+            request.disconnected = self.close_connection = True
+        outcome = "disconnected" if request.disconnected else self.status
+        sys.stdout.write(f"{self.command} {path.encode('unicode_escape').decode()} {outcome}\n")
+        sys.stdout.flush()
+
+    do_GET = do_HEAD = do_POST = do_PUT = do_PATCH = do_DELETE = do_OPTIONS = respond
+
+    def _route(self, request: Request) -> None:
+        match self.command, request.path:
+            case "GET" | "HEAD", "/health":
+                self.send_json({"status": "ok"})
+            case "POST", path if _GENERATE.fullmatch(path):
+                self._generate(request)
+            case "POST", path if _COUNT.fullmatch(path):
+                self._read_request(request)
+                self.send_json(self.protocol.token_count(input_tokens(request)))
+            case "GET", path if found := _DESCRIBE.fullmatch(path):
+                name = unquote(found[1] or "")
+                self.send_json(
+                    self.protocol.model(name) if name else self.protocol.models(MODEL_NAME)
+                )
+            case "POST", "/control/script" | "/control/requests" | "/control/reset":
+                self._control(request.path.removeprefix("/control/"))
+            case method, path:
+                raise Refusal(f"The mock model has no endpoint {method} {path}.", 404)
+
+    def _control(self, action: str) -> None:
+        if "Origin" in self.headers:
+            # A scripted tool call makes a runtime run commands, so no web page may send one.
+            raise Refusal("The control endpoints do not serve browsers.", 403)
+        body = parse_json(self.read_body() or "{}", dict, "The request body")
+        found = []
+        if action == "script":
+            try:
+                self.state.script.add([Reply.from_json(r) for r in objects(body, "replies")])
+            except (TypeError, ValueError) as error:
+                raise Refusal(f"A reply is not valid: {error}") from None
+        elif action == "requests":
+            text = get(body, "containing", str, "")
+            found = [request for request in self.state.requests if request.contains(text)]
+        else:
+            self.state.script.clear()
+            self.state.requests.clear()
+        self.send_json({"requests": found} if action == "requests" else {})
+
+    def _read_request(self, request: Request) -> None:
+        request.raw_body = self.read_body()
+        body = parse_json(request.raw_body, dict, "The request body")
+        try:
+            self.protocol.read(body, request)
+        except ValueError as error:
+            raise Refusal(str(error)) from None
+
+    def _generate(self, request: Request) -> None:
+        try:
+            self._read_request(request)
+            reply = self.state.script.take(request)
+            answer = compose(request, reply)
+            if reply.status:
+                request.status = reply.status
+            else:
+                request.answer, request.tool_calls = answer.text, reply.tool_calls
+        finally:
+            # Before any wait, so that a test can see a request that is still in flight.
+            self.state.requests.append(request)
+        self.pause(reply.delay, self.state.stopping)
+        if reply.status:
+            raise Refusal(reply.text or f"Scripted error {reply.status}.", reply.status)
+        if request.stream:
+            self._stream(list(self.protocol.events(request, answer)), answer.seconds, reply.cut)
+        else:
+            self.pause(answer.seconds, self.state.stopping)
+            self.send_json(self.protocol.whole(request, answer), cut=reply.cut)
+
+    def _stream(self, events: list[Event], seconds: float, cut: bool) -> None:
+        as_array = self.protocol.name == "gemini" and parse_qs(self.query).get("alt") != ["sse"]
+        frames = _array_frames(events) if as_array else [_sse_frame(event) for event in events]
+        # Where the stream may pause or break: after each piece of content.
+        stops = [index + 1 for index, event in enumerate(events) if event.content] or [0]
+        gap = seconds / len(stops)
+        self.start_stream("application/json" if as_array else "text/event-stream; charset=utf-8")
+        sent = 0
+        for stop in stops[: max(1, len(stops) // 2)] if cut else stops:
+            self.send_chunk(b"".join(frames[sent:stop]))
+            self.pause(gap, self.state.stopping)
+            sent = stop
+        if not cut:
+            self.send_chunk(b"".join(frames[sent:]), last=True)
+
+
+def _sse_frame(event: Event) -> bytes:
+    name = f"event: {event.name}\n" if event.name else ""
+    data = event.data.encode() if isinstance(event.data, str) else to_json(event.data)
+    return name.encode() + b"data: " + data + b"\n\n"
+
+
+def _array_frames(events: list[Event]) -> list[bytes]:
+    """Without alt=sse, Gemini streams one JSON array."""
+    frames = [(b",\n" if i else b"[") + to_json(event.data) for i, event in enumerate(events)]
+    return [*frames, b"]"]

@@ -1,0 +1,103 @@
+"""What a protocol provides, and checked access to the JSON that clients send."""
+
+import json
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from typing import Any, NamedTuple, TypeVar
+
+from ..answers import Answer
+from ..conversation import Json, Refusal, Request
+
+CONTEXT_WINDOW = 128_000
+MAX_OUTPUT_TOKENS = 16_384
+
+T = TypeVar("T")
+
+_KIND_NAMES = {str: "a string", int: "an integer", bool: "a boolean", dict: "an object"}
+
+
+class Event(NamedTuple):
+    """One server-sent event. A stream is slowed or cut after those that carry content."""
+
+    data: Json | str
+    name: str | None = None
+    content: bool = False
+
+
+class Protocol(ABC):
+    name: str
+
+    @abstractmethod
+    def read(self, body: Json, request: Request) -> None:
+        """Fill in the request from its body, or raise Refusal."""
+
+    @abstractmethod
+    def whole(self, request: Request, answer: Answer) -> Json:
+        """The body of an answer that is not streamed."""
+
+    @abstractmethod
+    def events(self, request: Request, answer: Answer) -> Iterator[Event]:
+        """The events of a streamed answer."""
+
+    @abstractmethod
+    def error(self, status: int, message: str) -> Json:
+        """The body of an error."""
+
+    @abstractmethod
+    def model(self, name: str) -> Json:
+        """The description of one model."""
+
+    @abstractmethod
+    def models(self, name: str) -> Json:
+        """A list that holds one model."""
+
+    @abstractmethod
+    def token_count(self, tokens: int) -> Json:
+        """The answer to a request to count tokens."""
+
+
+def typed_event(name: str, *, content: bool = False, **fields: Any) -> Event:
+    return Event({"type": name, **fields}, name, content)
+
+
+def parse_json(text: str, kind: type[T], what: str) -> T:
+    try:
+        value = json.loads(text)
+    except (ValueError, RecursionError) as error:
+        raise Refusal(f"{what} is not valid JSON: {error}.") from None
+    if not isinstance(value, kind):
+        raise Refusal(f"{what} must be {_KIND_NAMES.get(kind, 'an array')}.")
+    return value
+
+
+def get(data: Json, key: str, kind: type[T], default: T | None = None) -> T:
+    """A field of the given type, which is required unless it has a default."""
+    value = default if data.get(key) is None else data[key]
+    if value is None:
+        raise Refusal(f"'{key}' is required.")
+    if not isinstance(value, kind):
+        raise Refusal(f"'{key}' must be {_KIND_NAMES.get(kind, 'an array')}.")
+    return value
+
+
+def objects(data: Json, key: str, *, required: bool = False) -> list[Json]:
+    items: list[Json] = get(data, key, list, [])
+    if required and not items:
+        raise Refusal(f"'{key}' is required and must not be empty.")
+    if not all(isinstance(item, dict) for item in items):
+        raise Refusal(f"'{key}' must be an array of objects.")
+    return items
+
+
+def text_of(data: Json, key: str) -> str:
+    """The text of a field that is a string or a list of parts. Images and the like are left out."""
+    if isinstance(text := data.get(key), str):
+        return text
+    return "\n".join(filter(None, (get(part, "text", str, "") for part in objects(data, key))))
+
+
+def role_of(message: Json, roles: dict[str, str], default: str | None = None) -> str:
+    role = get(message, "role", str, default)
+    if role not in roles:
+        raise Refusal(f"'role' must be one of: {', '.join(roles)}.")
+    return roles[role]
