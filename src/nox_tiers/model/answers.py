@@ -40,8 +40,7 @@ class Answer:
         return list(self.text) if self.seconds else halves(self.text)
 
 
-def compose(request: Request, reply: Reply) -> Answer:
-    seconds = _slow_seconds(request.prompt)
+def compose(request: Request, reply: Reply, seconds: float) -> Answer:
     text = reply.text or ""
     if reply.text is None and not reply.tool_calls:
         # The padding gives a slow stream at least one character a second.
@@ -76,7 +75,7 @@ def _recall(request: Request) -> str:
     return tokens[-1].rstrip(".,;!?").strip("\"'`") if tokens else NO_TOKEN
 
 
-def _slow_seconds(prompt: str) -> float:
+def slow_seconds(prompt: str) -> float:
     seconds = float(match[1]) if (match := _SLOW.search(prompt)) else 0
     if seconds > MAX_WAIT_SECONDS:
         raise Refusal(f"SLOW:N takes at most {MAX_WAIT_SECONDS} seconds.")

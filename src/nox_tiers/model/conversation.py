@@ -110,7 +110,7 @@ class Request:
     @classmethod
     def from_json(cls, data: Json) -> Self:
         messages = [Message(**_with_tool_calls(message)) for message in data["messages"]]
-        return cls(**_with_tool_calls(data) | {"messages": messages})
+        return cls(**_with_tool_calls(data | {"messages": messages}))
 
 
 def to_json(value: object) -> bytes:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any
 from urllib.parse import parse_qs, unquote
 
-from .answers import compose, input_tokens
+from .answers import compose, input_tokens, slow_seconds
 from .conversation import Refusal, Reply, Request, to_json
 from .protocols import protocol_for
 from .protocols.base import Event, get, objects, parse_json
@@ -28,6 +28,7 @@ _DESCRIBE = re.compile(rf"{_MODELS}(?:/(.+))?")
 class State:
     """What the requests to one server share."""
 
+    logs: bool
     script: Script = field(default_factory=Script)
     requests: list[Request] = field(default_factory=list)
     stopping: threading.Event = field(default_factory=threading.Event)
@@ -50,8 +51,13 @@ class Handler(Transport):
                 self.send_json(self.protocol.error(refusal.status, str(refusal)), refusal.status)
         except ConnectionError:
             request.disconnected = self.close_connection = True
+        if self.state.logs:
+            self._log(request)
+
+    def _log(self, request: Request) -> None:
+        path = request.path.encode("unicode_escape").decode()
         outcome = "disconnected" if request.disconnected else self.status
-        sys.stdout.write(f"{self.command} {path.encode('unicode_escape').decode()} {outcome}\n")
+        sys.stdout.write(f"{self.command} {path} {outcome}\n")
         sys.stdout.flush()
 
     do_GET = do_HEAD = do_POST = do_PUT = do_PATCH = do_DELETE = do_OPTIONS = respond
@@ -105,8 +111,9 @@ class Handler(Transport):
     def _generate(self, request: Request) -> None:
         try:
             self._read_request(request)
+            seconds = slow_seconds(request.prompt)
             reply = self.state.script.take(request)
-            answer = compose(request, reply)
+            answer = compose(request, reply, seconds)
             if reply.status:
                 request.status = reply.status
             else:

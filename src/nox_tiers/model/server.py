@@ -20,8 +20,8 @@ class _Listener(socketserver.ThreadingTCPServer):
     request_queue_size = socket.SOMAXCONN
     allow_reuse_address = sys.platform != "win32"  # There it would allow taking a port in use.
 
-    def __init__(self, port: int) -> None:
-        self.state = State()
+    def __init__(self, port: int, *, logs: bool) -> None:
+        self.state = State(logs)
         try:
             super().__init__((HOST, port), partial(Handler, self.state))
         except (OSError, OverflowError) as error:
@@ -40,7 +40,7 @@ class ModelServer:
     """The mock model, served from a thread for the length of a `with` block."""
 
     def __init__(self, port: int = 0) -> None:
-        self._listener = _Listener(port)
+        self._listener = _Listener(port, logs=False)  # Standard output belongs to the test.
         self.url = self._listener.url
         self.client = ModelClient(self.url)
 
@@ -58,6 +58,6 @@ class ModelServer:
 
 def serve(port: int = 0) -> None:
     """Print the URL and serve until interrupted. Raises OSError if the port cannot be used."""
-    with _Listener(port) as listener:
+    with _Listener(port, logs=True) as listener:
         print(listener.url, flush=True)
         listener.serve_forever()

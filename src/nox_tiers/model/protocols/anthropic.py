@@ -92,6 +92,7 @@ class Anthropic(Protocol):
             "id": name,
             "type": "model",
             "display_name": name,
+            "lifecycle": "active",
             "created_at": "2025-01-01T00:00:00Z",
             "max_input_tokens": CONTEXT_WINDOW,
             "max_tokens": MAX_OUTPUT_TOKENS,

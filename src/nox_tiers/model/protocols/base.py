@@ -56,7 +56,7 @@ class Protocol(ABC):
         """The answer to a request to count tokens."""
 
 
-def typed_event(name: str, *, content: bool = False, **fields: Any) -> Event:
+def typed_event(name: str, /, *, content: bool = False, **fields: Any) -> Event:
     return Event({"type": name, **fields}, name, content)
 
 

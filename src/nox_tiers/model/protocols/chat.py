@@ -15,6 +15,7 @@ class Chat(OpenAI):
     def read(self, body: Json, request: Request) -> None:
         request.model = get(body, "model", str)
         request.stream = get(body, "stream", bool, False)
+        get(body, "stream_options", dict, {})
         request.messages = [_message(item) for item in objects(body, "messages", required=True)]
         request.tools = [get(_definition(tool), "name", str) for tool in objects(body, "tools")]
 

@@ -57,7 +57,7 @@ class Responses(OpenAI):
 
     def events(self, request: Request, answer: Answer) -> Iterator[Event]:
         response = self.whole(request, answer)
-        started = response | {"status": "in_progress", "output": [], "usage": None}
+        started: Json = response | {"status": "in_progress", "output": [], "usage": None}
         events = [
             typed_event(f"response.{s}", response=started) for s in ("created", "in_progress")
         ]
@@ -161,7 +161,7 @@ def _item_events(index: int, item: Json, answer: Answer) -> Iterator[Event]:
         yield added(item=started | {key: ""})
         for piece in halves(item[key]):
             yield event(f"{prefix}.delta", delta=piece, content=True)
-        yield event(f"{prefix}.done", **{key: item[key]})
+        yield event(f"{prefix}.done", name=item["name"], **{key: item[key]})
     else:
         yield added(item=started, content=True)
     yield typed_event("response.output_item.done", output_index=index, item=item)
