@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable, Iterator
 
 from nox_tiers.config import placeholders
 from nox_tiers.config.project import MODEL, Project, Variant
-from nox_tiers.config.schema import Binary, Runtime, Table, keys_of
+from nox_tiers.config.schema import Binary, PlatformName, Runtime, Table, keys_of
 from nox_tiers.errors import ConfigError, suggest
 
 Breaks = Iterator[tuple[str, str, str]]
@@ -75,12 +75,26 @@ def _runtime(key: str, runtime: Runtime) -> Breaks:
     yield from _one_of(key, runtime, ("npm", "pypi", "url"), required=True)
     if runtime.url and not runtime.sha256:
         yield key, "has a `url` but no `sha256`.", "Add the sha256 of the download."
-    sources = [runtime.npm, runtime.url, runtime.executable, *(runtime.pypi or [])]
+    if runtime.sha256 and not runtime.url:
+        yield f"{key}.sha256", "is only for a `url`.", "Remove it: the registry's digest is used."
+    for digest in _per_platform(runtime.sha256):
+        if len(digest) != 64 or digest.lower().strip("0123456789abcdef"):
+            yield f"{key}.sha256", f"`{digest}` is not a sha256.", "Give its 64 hex digits."
+    for url in _per_platform(runtime.url):
+        if not url.startswith(("https://", "http://")):
+            yield f"{key}.url", "is not a web address.", "Start it with https://."
+    sources = [*_per_platform(runtime.npm), *_per_platform(runtime.url), *(runtime.pypi or [])]
+    sources.append(runtime.executable or "")
     yield from _filled(key, sources, ("version", "platform", "os", "arch", "exe"))
-    yield from _filled(key, [*runtime.env.values(), *runtime.files.values()], ("cache",))
-    model = ("model.url", "model.openai_url", "model.name")
+    places = ("cache", "home")
+    yield from _filled(key, [*runtime.env.values(), *runtime.files.values()], places)
+    model = (*places, "model.url", "model.openai_url", "model.name")
     yield from _filled(f"{key}.model.env", runtime.model.env.values(), (*model, "model.key"))
     yield from _filled(f"{key}.model.files", runtime.model.files.values(), model)
+
+
+def _per_platform(value: str | dict[PlatformName, str] | None) -> list[str]:
+    return [value] if isinstance(value, str) else list((value or {}).values())
 
 
 def _variant(project: Project, variant: Variant) -> Breaks:

@@ -14,6 +14,7 @@ def _matching(pattern: str, description: str) -> Meta:
 
 
 _DURATION = r"(\d+(?:\.\d+)?) ?(s|secs?|seconds?|m|mins?|minutes?|h|hours?)?"
+_BOUND = r"([<>=!]=|[<>]) *\d+(\.\d+)*"
 _PLAIN = r"[A-Za-z0-9][A-Za-z0-9_.+-]*"
 
 TierName = Annotated[
@@ -122,12 +123,13 @@ class HomeSettings(Table):
 
 class Runtime(Table):
     version: Name
-    npm: str | None = None
+    npm: str | dict[PlatformName, str] | None = None
     pypi: list[str] | None = None
-    url: str | None = None
+    url: str | dict[PlatformName, str] | None = None
     sha256: str | dict[PlatformName, str] | None = None
     executable: str | None = None
-    node: str | None = None
+    bundled: bool = False
+    node: Annotated[str, _matching(rf"{_BOUND}(, *{_BOUND})*", 'like ">=22"')] | None = None
     env: Variables = {}
     files: dict[HomePath, str] = {}
     model: HomeSettings = HomeSettings()
