@@ -1,6 +1,7 @@
 """Unpacking an archive that may be damaged or hostile."""
 
 import contextlib
+import errno
 import gzip
 import os
 import shutil
@@ -18,7 +19,16 @@ MAX_UNPACKED_BYTES = 4 * 1024**3
 MAX_ENTRIES = 200_000
 _CHUNK = 1024**2
 _MAX_LINK_BYTES = 4096
-_DAMAGE = (EOFError, UnicodeError, gzip.BadGzipFile, zlib.error, zipfile.BadZipFile)
+_DAMAGE = (
+    EOFError,
+    UnicodeError,
+    gzip.BadGzipFile,
+    zlib.error,
+    zipfile.BadZipFile,
+    tarfile.TarError,
+)
+# An offset before the start, or entries that cannot all exist. A full disk is not among these.
+_NONSENSE = (errno.EINVAL, errno.EEXIST, errno.ENOTDIR, errno.EISDIR, errno.ELOOP)
 
 
 class _Refusal(Exception):
@@ -41,7 +51,9 @@ def unpack(archive: Path, target: Path) -> None:
     except (_Refusal, tarfile.FilterError) as error:
         fix = "Do not use it, and tell whoever made it."
         raise PrerequisiteError(f"{archive.name} is refused: {error}.", fix) from None
-    except (*_DAMAGE, tarfile.TarError) as error:
+    except (*_DAMAGE, OSError) as error:
+        if not isinstance(error, _DAMAGE) and error.errno not in _NONSENSE:
+            raise
         cause = f"{archive.name} is truncated or damaged: {error}."
         raise PrerequisiteError(cause, "Download or build it again.") from None
 

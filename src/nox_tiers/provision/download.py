@@ -115,7 +115,7 @@ class _Transfer(NamedTuple):
     def _attempt(self, session: requests.Session, file: IO[bytes]) -> None:
         file.seek(0)
         file.truncate()
-        proxies = {"all": self.source.proxy} if self.source.proxy else {}
+        proxies = dict.fromkeys(("http", "https"), self.source.proxy) if self.source.proxy else {}
         try:
             response = self._unless_cancelled(
                 lambda: session.get(self.source.url, stream=True, timeout=SILENCE, proxies=proxies)

@@ -119,15 +119,9 @@ def _find(recipe: Recipe, roots: list[Path], pattern: str) -> Path:
         return min(found)
     if found:
         names = sorted(path.relative_to(roots[-1]).as_posix() for path in found)
-    else:  # the likeliest first
-        files = dict(walk(roots[-1]))
-        names = sorted(
-            files,
-            key=lambda name: (
-                not files[name].stat(follow_symlinks=False).st_mode & 0o100,
-                len(name),
-            ),
-        )
+    else:  # programs first
+        modes = {name: file.stat(follow_symlinks=False).st_mode for name, file in walk(roots[-1])}
+        names = sorted(modes, key=lambda name: (not modes[name] & 0o100, name.count("/"), name))
     cause = f"{recipe.label} has {len(found) or 'no'} files that match `{pattern}`."
     raise PrerequisiteError(cause, f"{fix}, which holds: {', '.join(names[:8]) or 'nothing'}.")
 
