@@ -1,5 +1,4 @@
 import gzip
-import os
 import random
 import stat
 import tarfile
@@ -83,7 +82,7 @@ def test_a_zip_made_on_windows(unpack):
 def test_what_leaves_the_folder_is_refused(unpack, suffix, tmp_path, items, cause):
     with pytest.raises(PrerequisiteError, match=f"app{suffix} is refused: .*{cause}"):
         unpack(suffix, pack(suffix, *items))
-    assert os.listdir(tmp_path / "around") == ["target"]
+    assert [path.name for path in (tmp_path / "around").iterdir()] == ["target"]
 
 
 def test_absolute_paths_are_refused(unpack, suffix, tmp_path):
@@ -146,7 +145,7 @@ def test_the_size_limit_stops_before_the_entry_is_written(unpack, suffix, monkey
     monkeypatch.setattr(archive, "MAX_UNPACKED_BYTES", 1024**2)
     with pytest.raises(PrerequisiteError, match="unpacks to more than"):
         unpack(suffix, pack(suffix, ("a", bytes(600_000)), ("b", bytes(600_000))))
-    assert os.listdir(tmp_path / "around" / "target") == ["a"]
+    assert [path.name for path in (tmp_path / "around" / "target").iterdir()] == ["a"]
 
 
 def test_the_entry_limit(unpack, suffix, monkeypatch):
