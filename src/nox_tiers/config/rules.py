@@ -86,9 +86,8 @@ def _runtime(key: str, runtime: Runtime) -> Breaks:
     sources = [*_per_platform(runtime.npm), *_per_platform(runtime.url), *(runtime.pypi or [])]
     sources.append(runtime.executable or "")
     yield from _filled(key, sources, ("version", "platform", "os", "arch", "exe"))
-    places = ("cache", "home")
-    yield from _filled(key, [*runtime.env.values(), *runtime.files.values()], places)
-    model = (*places, "model.url", "model.openai_url", "model.name")
+    yield from _filled(key, [*runtime.env.values(), *runtime.files.values()], ("cache",))
+    model = ("model.url", "model.openai_url", "model.name")
     yield from _filled(f"{key}.model.env", runtime.model.env.values(), (*model, "model.key"))
     yield from _filled(f"{key}.model.files", runtime.model.files.values(), model)
 
