@@ -1,0 +1,38 @@
+"""Each runtime starts, and apm finds it. No model is called."""
+
+import re
+
+import pytest
+
+pytestmark = [pytest.mark.requires_apm_binary, pytest.mark.requires_e2e_mode]
+
+
+@pytest.fixture(
+    params=[
+        pytest.param(name, marks=getattr(pytest.mark, f"requires_runtime_{name}"))
+        for name in ("copilot", "codex", "llm")
+    ]
+)
+def runtime(request, apm):
+    return request.param
+
+
+def test_it_answers_version_and_help(scenario, runtime):
+    assert re.search(r"\d+\.\d+", scenario.run(runtime, "--version").stdout)
+    scenario.run(runtime, "--help").expect(f"Usage: {runtime}")
+
+
+def test_apm_detects_it(apm, runtime):
+    rows = [re.split("[│|]", line) for line in apm("runtime", "list").stdout.splitlines()]
+    status = {row[2].strip(): row[1].strip() for row in rows if len(row) > 3}
+
+    assert status[runtime].startswith("Install")
+
+
+def test_a_workflow_compiles_without_running(apm, scenario, packages):
+    packages.project(scripts={"start": "codex hello.prompt.md"})
+    scenario.write({"hello.prompt.md": "---\ndescription: Greets\n---\nHello ${input:name}!\n"})
+
+    apm("preview", "start", "--param", "name=Tester").expect("codex exec")
+
+    assert scenario.read(".apm/compiled/hello.txt") == "Hello Tester!"
