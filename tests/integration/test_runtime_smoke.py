@@ -22,11 +22,10 @@ def test_it_answers_version_and_help(scenario, runtime):
     scenario.run(runtime, "--help").expect(f"Usage: {runtime}")
 
 
-def test_apm_detects_it(apm, runtime):
-    rows = [re.split("[│|]", line) for line in apm("runtime", "list").stdout.splitlines()]
-    status = {row[2].strip(): row[1].strip() for row in rows if len(row) > 3}
+def test_apm_detects_it(apm, scenario, runtime):
+    version = scenario.run(runtime, "--version").stdout.splitlines()[0]
 
-    assert status[runtime].startswith("Install")
+    apm("runtime", "list").expect(f"Version: {version}")
 
 
 def test_a_workflow_compiles_without_running(apm, scenario, packages):

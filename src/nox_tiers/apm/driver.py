@@ -22,7 +22,10 @@ class Apm:
 
     def __call__(self, *args: str | Path, **options: Any) -> Result:
         __tracebackhide__ = True
-        return self.scenario.run(self.binary, *args, **options)
+        result = self.scenario.run(self.binary, *args, **options)
+        if result.shows("No module named"):  # apm turns many errors into warnings, and exits 0
+            result.fail("This apm lacks one of its modules.")
+        return result
 
     def assert_refused(self, *args: str | Path, message: str, **options: Any) -> Result:
         __tracebackhide__ = True

@@ -1,0 +1,20 @@
+"""The one place that chooses between local stand-ins and the live services."""
+
+import pytest
+
+from nox_tiers.apm.journeys.catalog import Catalog, GitHubCatalog, LocalCatalog
+from nox_tiers.apm.journeys.inference import GitHubModels, Inference, MockInference
+from nox_tiers.apm.preconditions import journeys_are_live
+from nox_tiers.testing import Scenario
+
+
+@pytest.fixture
+def catalog(scenario: Scenario) -> Catalog:
+    return GitHubCatalog(scenario) if journeys_are_live() else LocalCatalog(scenario)
+
+
+@pytest.fixture
+def inference(request: pytest.FixtureRequest, scenario: Scenario) -> Inference:
+    if journeys_are_live():
+        return GitHubModels(scenario)
+    return MockInference(request.getfixturevalue("tier_model"))

@@ -1,0 +1,124 @@
+"""What must work in a binary before it is shipped. Offline, this needs only the binary and git."""
+
+import re
+import shutil
+import zipfile
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from nox_tiers import files, platforms
+from nox_tiers.apm.driver import Apm
+from nox_tiers.apm.journeys import steps
+from nox_tiers.apm.journeys.catalog import BLUEPRINT_SKILL, SAMPLE, SAMPLE_PROMPT, Catalog
+from nox_tiers.apm.journeys.inference import SECONDS_FOR_AN_ANSWER, Inference
+from nox_tiers.apm.lock import LOCK_FILE
+from nox_tiers.apm.packages import PackageFactory
+from nox_tiers.apm.preconditions import RUNTIMES
+from nox_tiers.testing import Scenario
+
+pytestmark = pytest.mark.requires_apm_binary
+
+_TOKENS = ("GITHUB_TOKEN", "GITHUB_APM_PAT", "GH_TOKEN", "GITHUB_MODELS_KEY")
+
+
+def test_it_knows_its_version(apm: Apm) -> None:
+    assert re.search(r"version \d+\.\d+\.\d+", apm("--version").stdout)
+
+
+def test_every_command_in_the_help_loads(apm: Apm) -> None:
+    listing = apm("--help").expect("Commands:").stdout.partition("Commands:")[2]
+    commands = re.findall(r"^  ([a-z][a-z-]*) ", listing, re.MULTILINE)
+    assert set(commands) >= {"compile", "deps", "init", "install", "pack", "run", "runtime"}
+
+    # apm may import a command only when it is used, so a bundle can lack one and still start.
+    with ThreadPoolExecutor(4) as pool:
+        helps = list(pool.map(lambda command: apm(command, "--help"), commands))
+    for command, result in zip(commands, helps, strict=True):
+        result.expect("Usage:", f"{command} [OPTIONS]")
+
+
+def test_install_and_pack_need_no_token(
+    apm: Apm, scenario: Scenario, packages: PackageFactory, catalog: Catalog
+) -> None:
+    for name in _TOKENS:
+        scenario.env.pop(name, None)
+    packages.project(catalog.reference(SAMPLE))
+
+    apm("install", timeout=steps.SECONDS_FOR_AN_INSTALL)
+    apm("pack", "--target", "claude", "--archive")
+
+    commit = apm.lock()[SAMPLE].commit
+    assert commit == catalog.head(SAMPLE)
+    with zipfile.ZipFile(scenario.work / "build/consumer-1.0.0.zip") as archive:
+        assert commit in archive.read(f"consumer-1.0.0/{LOCK_FILE}").decode()
+        assert "consumer-1.0.0/skills/style-checker/SKILL.md" in archive.namelist()
+
+
+def test_init_two_installs_and_compile(apm: Apm, catalog: Catalog) -> None:
+    steps.set_up_guardrails(apm, catalog)
+
+    assert apm.lock()[SAMPLE].commit == catalog.head(SAMPLE)
+
+
+def test_dependencies_are_listed_updated_and_cleaned(
+    apm: Apm, scenario: Scenario, packages: PackageFactory, catalog: Catalog
+) -> None:
+    name = SAMPLE.rpartition("/")[2]
+    packages.project(catalog.reference(SAMPLE))
+    apm("deps", "list").expect("No APM dependencies installed")
+    apm("install", timeout=steps.SECONDS_FOR_AN_INSTALL)
+
+    apm("deps", "list").expect(name, "Instructions")
+    apm("deps", "tree").expect(name)
+    apm("deps", "info", name).expect(name, catalog.head(SAMPLE)[:8])
+
+    for selection in ([], [name]):
+        catalog.advance_sample()
+        apm("deps", "update", *selection, timeout=steps.SECONDS_FOR_AN_INSTALL)
+        assert apm.lock()[SAMPLE].commit == catalog.head(SAMPLE)
+        assert apm.lock().drifted() == []
+
+    assert (scenario.work / "apm_modules" / SAMPLE).is_dir()
+    apm("deps", "clean", stdin="y\n")
+    assert not (scenario.work / "apm_modules").exists()
+
+
+@pytest.mark.live
+@pytest.mark.parametrize("runtime", ["copilot", "codex"])
+def test_runtime_setup_installs_one_that_starts(apm: Apm, scenario: Scenario, runtime: str) -> None:
+    files.remove(scenario.home / RUNTIMES)
+    npm = scenario.home / "npm"  # copilot comes from `npm install -g`
+    npm_programs = npm if platforms.WINDOWS else npm / "bin"
+    scenario.env["NPM_CONFIG_PREFIX"] = str(npm)
+    scenario.prepend_path(npm_programs)
+
+    apm("runtime", "setup", runtime, timeout=600)
+
+    folder = npm_programs if runtime == "copilot" else scenario.home / RUNTIMES
+    program = shutil.which(runtime, path=folder)
+    assert program, f"{runtime} is not in {folder}"
+    assert re.search(r"\d+\.\d+", scenario.run(program, "--version").stdout)
+
+
+@pytest.mark.requires_inference
+@pytest.mark.requires_runtime_copilot
+def test_an_installed_prompt_runs(apm: Apm, catalog: Catalog, inference: Inference) -> None:
+    steps.start_project(apm, catalog, SAMPLE)
+
+    run = apm("run", SAMPLE_PROMPT, timeout=SECONDS_FOR_AN_ANSWER)
+
+    inference.assert_answered(run, steps.sample_prompt_text(apm))
+
+
+@pytest.mark.requires_inference
+@pytest.mark.requires_runtime_copilot
+def test_run_installs_a_package_that_is_not_there_yet(
+    apm: Apm, scenario: Scenario, catalog: Catalog, inference: Inference
+) -> None:
+    skill = f"apm_modules/{BLUEPRINT_SKILL}/SKILL.md"
+
+    run = apm("run", catalog.runnable(BLUEPRINT_SKILL), timeout=SECONDS_FOR_AN_ANSWER)
+
+    assert "name: architecture-blueprint-generator" in scenario.read(skill)
+    inference.assert_answered(run, skill)  # apm gives the runtime a skill's path, not its text
