@@ -1,5 +1,6 @@
 """The kit as a suite meets it, in a pytest of its own."""
 
+import re
 import sys
 
 CONFTEST = """
@@ -64,3 +65,10 @@ def test_a_suite_that_does_not_opt_in_gets_nothing(scenario):
     run_suite(scenario, "def test_it(scenario): pass", conftest="").expect(
         "fixture 'scenario' not found"
     )
+
+
+def test_the_examples_in_the_manual_pass(scenario, pytestconfig):
+    manual = (pytestconfig.rootpath / "docs/test-kit.md").read_text(encoding="utf-8")
+    opt_in, first, preconditions, second = re.findall(r"```python\n(.*?)```", manual, re.DOTALL)
+
+    run_suite(scenario, first + second, conftest=opt_in + preconditions).expect("2 passed")
