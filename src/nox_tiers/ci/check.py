@@ -1,0 +1,140 @@
+"""`tiers check`: the workflows, the tiers and the tests have not drifted apart."""
+
+from collections.abc import Iterator
+from fnmatch import fnmatchcase
+
+from nox_tiers import console
+from nox_tiers.ci.changes import matching
+from nox_tiers.ci.expected import duties, events_in_use
+from nox_tiers.ci.selection import Selections, Tests
+from nox_tiers.ci.workflows import drift
+from nox_tiers.config.project import Project, Variant
+from nox_tiers.config.schema import platform_names
+from nox_tiers.errors import FAILED, ConfigError, PrerequisiteError, TiersError, suggest
+from nox_tiers.platforms import current
+
+
+def check(project: Project) -> int:
+    for tier in project.config.check.covers:
+        _require_pytest_tier(project, tier)
+    problems = 0
+    for problem in _problems(project):
+        console.error(problem)
+        problems += 1
+    _warn_of_dead_filters(project)
+    if problems:
+        console.say(f"The check failed: {problems} problem{'s' * (problems > 1)}.", "red")
+        return FAILED
+    console.say("The check passed.", "green")
+    return 0
+
+
+def _require_pytest_tier(project: Project, tier: str) -> None:
+    known = [name for name in project.variants if _pytest_variants(project, name)]
+    if tier not in known:
+        cause = f"there is no enabled pytest tier `{tier}`."
+        raise ConfigError(project.file, "check.covers", cause, suggest(tier, known))
+
+
+def _problems(project: Project) -> Iterator[str]:
+    diffs = drift(project)
+    if diffs is None:
+        console.say("No workflows to compare: ci.install is not set.")
+    for diff in diffs or ():
+        yield f"A generated file differs from the config. Run `tiers workflows`.\n{diff}"
+    selections = Selections(project)
+    selected: dict[str, Tests] = {}
+    broken = False
+    for tier in project.variants:
+        for variant in _pytest_variants(project, tier):
+            tests, problem = _select(selections, variant)
+            selected[variant.session] = tests
+            if problem and current().name in platform_names(variant.settings.platforms):
+                broken = True
+                yield problem
+            elif problem:
+                console.warn(
+                    f"{problem}\n  It does not run on {current().name}, so this may be why."
+                )
+    if selected:
+        try:
+            yield from _gaps(project, selections, selected, broken)
+        except PrerequisiteError:
+            raise
+        except TiersError as error:
+            yield f"The project's tests cannot be listed in any tier's environment. {error}"
+
+
+def _select(selections: Selections, variant: Variant) -> tuple[Tests, str]:
+    try:
+        tests = selections.of(variant)
+    except PrerequisiteError:
+        raise
+    except TiersError as error:
+        return {}, str(error)
+    if not tests:
+        return {}, f"Tier {variant.session} selects no test.\n  Correct its paths or markers."
+    console.say(f"{variant.session} selects {_count(len(tests))}.")
+    return tests, ""
+
+
+def _gaps(
+    project: Project, selections: Selections, selected: dict[str, Tests], broken: bool
+) -> Iterator[str]:
+    for tier, markers in project.config.check.covers.items():
+        own = {t for variant in _pytest_variants(project, tier) for t in selected[variant.session]}
+        family = selections.everything(markers)
+        if not family:
+            yield f"check.covers.{tier}: no test matches `{markers}`.\n  Correct the expression."
+        elif own and (left_out := family.keys() - own):
+            head = f"Tier {tier} must cover `{markers}`, and leaves out {_count(len(left_out))}:"
+            yield _listing(head, left_out, "Widen its paths or markers, or change check.covers.")
+    if broken:  # the broken tier's tests would all be listed, and bury its message
+        return
+    in_ci = {
+        test
+        for event in events_in_use(project)
+        for duty in duties(project, event)
+        for target in duty.targets
+        for test in selected.get(target.variant.session, ())
+    }
+    unselected = {
+        test: marks for test, marks in selections.everything().items() if test not in in_ci
+    }
+    allowances = project.config.check.allow_unselected
+    forgotten = {test for test in unselected if not _allowed(test, unselected[test], allowances)}
+    if allowed := len(unselected) - len(forgotten):
+        console.say(f"check.allow-unselected keeps {_count(allowed)} out of CI.")
+    if forgotten:
+        fix = "Select them in a tier that has `ci.on`, or name them in check.allow-unselected."
+        yield _listing(f"No tier in CI selects {_count(len(forgotten))}:", forgotten, fix)
+
+
+def _allowed(test: str, markers: list[str], allowances: list[str]) -> bool:
+    """A prefix ends at a folder, a file, a class or a test: `test_a` does not allow `test_ab`."""
+    return any(
+        entry in (test, *markers)
+        or test.startswith((f"{entry.rstrip('/')}/", f"{entry.removesuffix('::')}::", f"{entry}["))
+        or fnmatchcase(test, entry)
+        or fnmatchcase(test.partition("::")[0], entry)
+        for entry in allowances
+    )
+
+
+def _warn_of_dead_filters(project: Project) -> None:
+    for event in events_in_use(project):
+        for duty in duties(project, event):
+            if duty.paths and matching(project.root, ["ls-files", "-z"], duty.paths) == set():
+                console.warn(f"tier.{duty.tier}.ci.on.{event}.paths matches no tracked file.")
+
+
+def _pytest_variants(project: Project, tier: str) -> list[Variant]:
+    return [variant for variant in project.variants[tier] if variant.settings.is_pytest]
+
+
+def _listing(head: str, tests: set[str], fix: str) -> str:
+    return "\n".join([head, *(f"    {test}" for test in sorted(tests)), f"  {fix}"])
+
+
+def _count(tests: int) -> str:
+    return f"{tests} test{'s' * (tests != 1)}"

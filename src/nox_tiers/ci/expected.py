@@ -1,0 +1,74 @@
+"""What an event must run. The workflows and the gate both read it here, so they agree."""
+
+from collections.abc import Collection
+from typing import NamedTuple
+
+from nox_tiers.config.project import Project, Variant
+from nox_tiers.config.schema import EVENTS, TierCi, platform_names
+from nox_tiers.errors import ConfigError
+
+
+class Target(NamedTuple):
+    """One variant on one platform. Its shards, together, must prove it."""
+
+    variant: Variant
+    platform: str
+
+    def __str__(self) -> str:
+        return f"{self.variant.session} on {self.platform}"
+
+
+class Duty(NamedTuple):
+    """What one tier owes one event."""
+
+    tier: str
+    ci: TierCi
+    targets: list[Target]
+    paths: list[str]
+    """The path filter. With none, the tier is always due."""
+
+    @property
+    def built_platforms(self) -> set[str]:
+        return {each.platform for each in self.targets if each.variant.settings.binary == "built"}
+
+
+def duties(project: Project, event: str) -> list[Duty]:
+    return [
+        _duty(project, name, event)
+        for name, tier in project.config.tier.items()
+        if event in tier.ci.triggers
+    ]
+
+
+def events_in_use(project: Project) -> list[str]:
+    tiers = project.config.tier.values()
+    return [event for event in EVENTS if any(event in tier.ci.triggers for tier in tiers)]
+
+
+def prerequisites(project: Project, tier: str, present: Collection[str]) -> list[str]:
+    """The tiers to wait for. One that is absent from the event hands on its own."""
+    found: list[str] = []
+    for name in project.tier(tier).ci.needs:
+        found += [name] if name in present else prerequisites(project, name, present)
+    return list(dict.fromkeys(found))
+
+
+def _duty(project: Project, tier: str, event: str) -> Duty:
+    ci = project.tier(tier).ci
+    trigger = ci.triggers[event]
+    asked = platform_names(ci.platforms if trigger.platforms is None else trigger.platforms)
+    targets = [
+        Target(variant, platform)
+        for variant in project.variants[tier]
+        for platform in platform_names(variant.settings.platforms)
+        if platform in asked
+    ]
+    if not targets:
+        raise ConfigError(
+            project.file,
+            f"tier.{tier}.ci.platforms",
+            f"on {event}, it names no platform that the tier can run on.",
+            "Name one of the tier's own `platforms`, or remove the event from `ci.on`.",
+        )
+    has_base = event in ("pull_request", "merge_group", "push")
+    return Duty(tier, ci, targets, (trigger.paths or []) if has_base else [])

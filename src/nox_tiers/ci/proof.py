@@ -1,0 +1,154 @@
+"""Whether the collected reports prove that one variant ran, whole, on one platform."""
+
+import os
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+from nox_tiers.ci.expected import Target
+from nox_tiers.errors import TiersError
+from nox_tiers.report import record
+from nox_tiers.report.coverage import Coverage, merged
+from nox_tiers.report.record import Counts, Report, Results, Shard
+from nox_tiers.report.verdict import limit_problems
+
+_WHOLE = Shard(1, 1)
+_NAMED_TESTS = 5
+
+
+class Run(NamedTuple):
+    folder: Path
+    report: Report
+
+    @property
+    def shard(self) -> Shard:
+        return self.report.shard or _WHOLE
+
+
+class Flaw(NamedTuple):
+    word: str
+    """For the table."""
+    detail: str
+
+
+class Proof(NamedTuple):
+    target: Target
+    runs: list[Run]
+    shards: int
+    counts: Counts
+    coverage: Coverage | None
+    flaws: list[Flaw]
+
+
+def find_runs(folder: Path) -> tuple[list[Run], list[str]]:
+    """Every run below `folder`, and what is wrong with each report that cannot be read."""
+    runs, unreadable = [], []
+    for parent, folders, files in os.walk(folder):
+        if "report.json" in files or "output.log" in files:
+            folders.clear()  # below a run lies what its tests left, which may have the same name
+        if "report.json" in files:
+            try:
+                runs.append(Run(Path(parent), record.read(Path(parent, "report.json"), Report)))
+            except TiersError as error:
+                unreadable.append(str(error))
+    return runs, unreadable
+
+
+def prove(target: Target, shards: int, collected: list[Run], commit: str) -> Proof:
+    runs = _newest(target, collected)
+    shards = runs[0].shard.total if runs else shards
+    counts = Counts(
+        sum(run.report.counts.passed for run in runs),
+        sum(run.report.counts.failed for run in runs),
+        sum(run.report.counts.skipped for run in runs),
+    )
+    flaws = [*(flaw for run in runs for flaw in _flaws(run, commit)), *_missing(runs, shards)]
+    flaws += _abandoned(runs)
+    settings, coverage = target.variant.settings, None
+    if flaws:
+        return Proof(target, runs, shards, counts, coverage, flaws)
+    try:
+        if shards > 1:
+            flaws += [Flaw("incomplete", detail) for detail in _uneven(runs)]
+        if settings.min_coverage is not None:
+            coverage = merged(_beside_each(_not_empty(runs), "coverage.json"))
+    except TiersError as error:
+        flaws.append(Flaw("incomplete", str(error)))
+    if not flaws and (settings.is_pytest or settings.junit):
+        percent = coverage.percent if coverage else None
+        flaws += [Flaw("failed", detail) for detail in limit_problems(settings, counts, percent)]
+    return Proof(target, runs, shards, counts, coverage, flaws)
+
+
+def _newest(target: Target, collected: list[Run]) -> list[Run]:
+    """The newest run of each shard, of the split that was used last. A tie goes to a failure."""
+    wanted = (target.variant.tier, dict(target.variant.row), target.platform)
+    runs = sorted(
+        (r for r in collected if (r.report.tier, r.report.row or {}, r.report.platform) == wanted),
+        key=lambda run: (run.report.started, run.report.status != "passed", run.folder),
+    )
+    latest = {run.shard.index: run for run in runs if run.shard.total == runs[-1].shard.total}
+    return [latest[index] for index in sorted(latest)]
+
+
+def _flaws(run: Run, commit: str) -> Iterator[Flaw]:
+    report = run.report
+    who = f"shard {run.shard}" if report.shard else "the run"
+    if report.commit != commit:
+        yield Flaw("stale", f"{who} is from another commit: {report.commit}, not {commit}.")
+    if report.status != "passed" or report.counts.failed:
+        status = "failed" if report.status == "passed" else report.status
+        yield Flaw(status, " ".join([f"{who} ended as {status}.", *report.problems]))
+    if report.partial:
+        yield Flaw("partial", f"{who} was partial: its selection was changed, or it was offline.")
+
+
+def _missing(runs: list[Run], shards: int) -> Iterator[Flaw]:
+    for index in sorted({*range(1, shards + 1)} - {run.shard.index for run in runs}):
+        what = f"the report of shard {index}/{shards}" if shards > 1 else "its report"
+        yield Flaw("missing", f"{what} is missing.")
+
+
+def _abandoned(runs: list[Run]) -> Iterator[Flaw]:
+    """A run that is killed leaves a log and no report, and an older pass must not stand for it."""
+    newest = max((run.folder.name for run in runs), default="")
+    for parent in {run.folder.parent for run in runs}:
+        for log in parent.glob("*/output.log"):
+            if log.parent.name > newest and not log.with_name("report.json").exists():
+                yield Flaw("interrupted", f"a later run left no report: {log.parent}.")
+
+
+def _uneven(runs: list[Run]) -> Iterator[str]:
+    """How the shards fail to add up to the tier's selection exactly once."""
+    shards = [record.read(path, Results) for path in _beside_each(runs, "results.json")]
+    selections = [Counter(shard.selection) for shard in shards]
+    selection = selections[0]
+    if disputed := {t for other in selections for t in (other - selection) + (selection - other)}:
+        yield f"the shards did not select the same tests: {_some(disputed)}."
+        return
+    ran = Counter(result.test for shard in shards for result in shard.results)
+    if left_out := selection - ran:
+        yield f"selected, but run by no shard: {_some(left_out)}."
+    if repeated := selection.keys() & (ran - selection).keys():
+        yield f"run more than once: {_some(repeated)}."
+    if strangers := {test for shard in shards for test in shard.assigned} - selection.keys():
+        yield f"run, but not selected by the tier: {_some(strangers)}."
+
+
+def _not_empty(runs: list[Run]) -> list[Run]:
+    return [run for run in runs if run.report.counts != Counts()]
+
+
+def _beside_each(runs: list[Run], name: str) -> list[Path]:
+    paths = [run.folder / name for run in runs]
+    for path in paths:
+        if not path.is_file():
+            raise TiersError(f"{path} is missing.", "Collect each run's whole folder.")
+    return paths
+
+
+def _some(tests: Iterable[str]) -> str:
+    names = sorted(tests)
+    more = len(names) - _NAMED_TESTS
+    return ", ".join(names[:_NAMED_TESTS]) + f" and {more} more" * (more > 0)

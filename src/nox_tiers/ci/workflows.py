@@ -1,0 +1,78 @@
+"""`tiers workflows`, and how the files on disk differ from what it would write."""
+
+import difflib
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+from nox_tiers import console
+from nox_tiers.ci.render import ACTION_FILE, MARK, WORKFLOW_FILES, render
+from nox_tiers.config.project import Project
+from nox_tiers.errors import UsageError
+from nox_tiers.files import write_atomically
+from nox_tiers.git import git
+
+
+def write_workflows(project: Project) -> int:
+    wanted, found = render(project), _on_disk(project.root)
+    if not wanted and not _ours(found):
+        fix = 'Give a tier its events, like ci.on = ["pull_request"].'
+        raise UsageError("No tier runs in CI, so there is no workflow to write.", fix)
+    for path in wanted:
+        if path in found and path not in _ours(found):
+            cause = f"{path} was not written by `tiers workflows`, so nothing was changed."
+            raise UsageError(cause, "Rename that file, then run this again.")
+    for path, text in wanted.items():
+        if found.get(path) != text:
+            write_atomically(project.root / path, text.encode())
+        console.say(f"{'unchanged' if found.get(path) == text else 'wrote'} {path}")
+    for path in sorted(_ours(found).keys() - wanted.keys()):
+        (project.root / path).unlink()
+        console.say(f"removed {path}")
+    for warning in _warnings(project):
+        console.warn(warning)
+    return 0
+
+
+def drift(project: Project) -> list[str] | None:
+    """A diff for each file that is out of date, or None if the project generates no workflows."""
+    found = _on_disk(project.root)
+    if not project.config.ci.install and not _ours(found):
+        return None
+    wanted = render(project)
+    return [
+        "\n".join(
+            difflib.unified_diff(
+                found[path].split("\n") if path in found else [],
+                wanted[path].split("\n") if path in wanted else [],
+                f"{path} ({'on disk' if path in found else 'missing'})",
+                f"{path} ({'from the config' if path in wanted else 'no longer generated'})",
+                lineterm="",
+            )
+        )
+        for path in sorted({*wanted, *_ours(found)})
+        if found.get(path) != wanted.get(path)
+    ]
+
+
+def _on_disk(root: Path) -> dict[str, str]:
+    """Read as text, so that a checkout with Windows line ends is no difference."""
+    return {
+        path: (root / path).read_text(encoding="utf-8-sig", errors="replace")
+        for path in (ACTION_FILE, *WORKFLOW_FILES.values())
+        if (root / path).exists()
+    }
+
+
+def _ours(files: dict[str, str]) -> dict[str, str]:
+    return {path: text for path, text in files.items() if text.startswith(MARK)}
+
+
+def _warnings(project: Project) -> Iterator[str]:
+    if not (project.root / "noxfile.py").is_file():
+        yield "The jobs call nox, and there is no noxfile.py. `tiers init` writes one."
+    if (git(project.root, "rev-parse", "--show-prefix") or "").strip():
+        yield "GitHub reads workflows only at a repository's root, and this project is below it."
+    for step in project.config.ci.setup_steps:
+        if "uses" in step and not re.search(r"^\./|[@:][0-9a-f]{40,}$", str(step["uses"])):
+            yield f"ci.setup-steps: {step['uses']} is not pinned to a commit."
