@@ -108,4 +108,4 @@ def test_release_validation_fails_an_apm_that_only_prints_a_version(scenario):
 
     result = run_against(scenario, "print('APM CLI version 1.2.3')", *journey)
 
-    result.expect("4 failed, 1 passed", "lacks 'Commands:'", "apm did not write")
+    result.expect("5 failed, 1 passed", "lacks 'Commands:'", "apm did not write")

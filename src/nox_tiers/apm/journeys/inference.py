@@ -1,4 +1,4 @@
-"""The model behind a journey's runtime: the tier's mock, or GitHub Models."""
+"""The model behind a journey's runtime: the tier's mock, GitHub Models or another provider."""
 
 import os
 from typing import Protocol
@@ -34,26 +34,28 @@ class MockInference:
             run.fail(f"The model's answer was not printed. It said: {answers}")
 
 
-class GitHubModels:
-    """It serves Chat Completions only, which llm and copilot speak."""
-
-    name = "github/gpt-4.1-mini"
-
-    def __init__(self, scenario: Scenario) -> None:
-        if not scenario.env.get("GITHUB_MODELS_KEY"):
-            pytest.fail(
-                "GitHub Models needs a token. Run this in a tier that lists GITHUB_MODELS_KEY "
-                "in its `secrets`.",
-                pytrace=False,
-            )
-        # llm's plugin reads GITHUB_MODELS_KEY itself, and knows the address.
-        scenario.env |= {
-            "COPILOT_OFFLINE": "true",
-            "COPILOT_PROVIDER_BASE_URL": "https://models.github.ai/inference",
-            "COPILOT_PROVIDER_API_KEY": scenario.env["GITHUB_MODELS_KEY"],
-            "COPILOT_MODEL": "openai/gpt-4.1-mini",
-        }
+class RealInference:
+    def __init__(self, name: str) -> None:
+        self.name = name
 
     def assert_answered(self, run: Result, asked: str, expected: str = "") -> None:
         __tracebackhide__ = True
         run.expect(expected, "completed successfully")  # its requests cannot be read back
+
+
+def use_github_models(scenario: Scenario) -> RealInference:
+    """It serves Chat Completions only, which llm and copilot speak."""
+    if not (token := scenario.env.get("GITHUB_MODELS_KEY")):
+        pytest.fail(
+            "GitHub Models needs a token. Run this in a tier that lists GITHUB_MODELS_KEY "
+            "in its `secrets`.",
+            pytrace=False,
+        )
+    # llm's plugin reads GITHUB_MODELS_KEY itself, and knows the address.
+    scenario.env |= {
+        "COPILOT_OFFLINE": "true",
+        "COPILOT_PROVIDER_BASE_URL": "https://models.github.ai/inference",
+        "COPILOT_PROVIDER_API_KEY": token,
+        "COPILOT_MODEL": "openai/gpt-4.1-mini",
+    }
+    return RealInference("github/gpt-4.1-mini")

@@ -3,7 +3,6 @@
 import re
 import shutil
 import zipfile
-from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -26,16 +25,10 @@ def test_it_knows_its_version(apm: Apm) -> None:
     assert re.search(r"version \d+\.\d+\.\d+", apm("--version").stdout)
 
 
-def test_every_command_in_the_help_loads(apm: Apm) -> None:
+def test_help_lists_the_commands(apm: Apm) -> None:
     listing = apm("--help").expect("Commands:").stdout.partition("Commands:")[2]
     commands = re.findall(r"^  ([a-z][a-z-]*) ", listing, re.MULTILINE)
     assert set(commands) >= {"compile", "deps", "init", "install", "pack", "run", "runtime"}
-
-    # apm may import a command only when it is used, so a bundle can lack one and still start.
-    with ThreadPoolExecutor(4) as pool:
-        helps = list(pool.map(lambda command: apm(command, "--help"), commands))
-    for command, result in zip(commands, helps, strict=True):
-        result.expect("Usage:", f"{command} [OPTIONS]")
 
 
 def test_install_and_pack_need_no_token(
@@ -82,6 +75,29 @@ def test_dependencies_are_listed_updated_and_cleaned(
     assert (scenario.work / "apm_modules" / SAMPLE).is_dir()
     apm("deps", "clean", stdin="y\n")
     assert not (scenario.work / "apm_modules").exists()
+
+
+def test_a_package_is_restored_audited_and_removed(
+    apm: Apm, scenario: Scenario, packages: PackageFactory, catalog: Catalog
+) -> None:
+    """These commands import much of their code late, so a bundle can lack it and still start."""
+    packages.project(catalog.reference(SAMPLE), scripts={"start": f"codex {steps.DEPLOYED_PROMPT}"})
+    apm("install", timeout=steps.SECONDS_FOR_AN_INSTALL)
+    locked = apm.lock()[SAMPLE]
+    scenario.write({"apm_modules": None, steps.DEPLOYED_PROMPT: None})
+
+    apm("install", "--frozen", timeout=steps.SECONDS_FOR_AN_INSTALL)
+    assert apm.lock()[SAMPLE].commit == locked.commit
+    assert apm.lock().drifted() == []
+
+    checks = apm("audit", "--ci", "--format", "json").json()["checks"]
+    assert {"content-integrity", "drift"} <= {check["name"] for check in checks if check["passed"]}
+
+    apm("preview", "start")
+    assert steps.sample_prompt_text(apm) in scenario.read(f".apm/compiled/{SAMPLE_PROMPT}.txt")
+
+    apm("uninstall", catalog.reference(SAMPLE))
+    assert not (scenario.work / steps.DEPLOYED_PROMPT).exists()
 
 
 @pytest.mark.live
