@@ -36,8 +36,10 @@ def relay(data: bytes) -> None:
         sys.stdout.buffer.write(data)
 
 
-def say(message: str = "", colour: str = "") -> None:
-    _print(message, colour, sys.stdout)
+def say(message: str = "", colour: str = "", *, foreign: bool = False) -> None:
+    """`foreign` text quotes a test or a log, which must not pass for a workflow command."""
+    with _commands_stopped() if foreign else contextlib.nullcontext():
+        _print(message, colour, sys.stdout)
 
 
 def warn(message: str) -> None:
@@ -91,16 +93,24 @@ def workflow_command(name: str, message: str = "", **properties: str) -> None:
 @contextlib.contextmanager
 def folded(title: str) -> Iterator[None]:
     """Under Actions, fold a child's output, and keep it from being read as workflow commands."""
-    resume = os.urandom(16).hex()
     workflow_command("group", title)
+    try:
+        with _commands_stopped():
+            yield
+    finally:
+        workflow_command("endgroup")
+
+
+@contextlib.contextmanager
+def _commands_stopped() -> Iterator[None]:
+    resume = os.urandom(16).hex()
     workflow_command("stop-commands", resume)
     try:
         yield
     finally:
         if under_actions():
-            say()
+            say()  # the output may have ended in the middle of a line
         workflow_command(resume)
-        workflow_command("endgroup")
 
 
 def job_summary(title: str, text: str) -> None:

@@ -4,6 +4,8 @@ import re
 from collections.abc import Mapping
 from urllib.parse import unquote
 
+from nox_tiers.platforms import WINDOWS
+
 _SETTINGS = {
     *("HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "NO_PROXY"),
     *("SSL_CERT_FILE", "SSL_CERT_DIR", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "GIT_SSL_CAINFO"),
@@ -11,6 +13,17 @@ _SETTINGS = {
     *("PIP_INDEX_URL", "PIP_EXTRA_INDEX_URL", "PIP_TRUSTED_HOST", "UV_INSECURE_HOST"),
     *("UV_INDEX", "UV_INDEX_URL", "UV_DEFAULT_INDEX", "UV_EXTRA_INDEX_URL", "UV_FIND_LINKS"),
     *("NPM_CONFIG_REGISTRY", "NPM_CONFIG_CAFILE", "GOPROXY", "GOSUMDB", "GONOSUMDB"),
+}
+
+_LOOPBACK = "localhost,127.0.0.1,::1"
+# Where the kernel cannot deny the network, programs that honour a proxy meet a closed port.
+DEAD_PROXY = {
+    spell(name): value
+    for name, value in (
+        *((f"{scheme}_PROXY", "http://127.0.0.1:9") for scheme in ("HTTP", "HTTPS", "ALL")),
+        ("NO_PROXY", _LOOPBACK),
+    )
+    for spell in ((str.upper,) if WINDOWS else (str.upper, str.lower))
 }
 
 

@@ -1,8 +1,11 @@
 """The five platforms, and what differs between their systems."""
 
+import contextlib
+import math
 import os
 import sys
 from collections.abc import Mapping
+from pathlib import Path
 from typing import NamedTuple
 
 from nox_tiers.errors import PrerequisiteError
@@ -85,3 +88,17 @@ def base_path() -> list[str]:
         return ["/usr/bin", "/bin", "/usr/sbin", "/sbin"]
     root = os.environ["SYSTEMROOT"]
     return [rf"{root}\System32", root, rf"{root}\System32\WindowsPowerShell\v1.0"]
+
+
+def usable_cores(cgroups: Path = Path("/sys/fs/cgroup")) -> int:
+    """The cores that this process may use, given its affinity and its container's limit."""
+    if sys.platform != "linux":
+        return os.cpu_count() or 1
+    cores = len(os.sched_getaffinity(0))
+    # Version 2 keeps the quota and the period in one file, version 1 in two.
+    for files in (["cpu.max"], ["cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us"]):
+        with contextlib.suppress(OSError, ValueError):
+            quota, period = map(int, b" ".join((cgroups / f).read_bytes() for f in files).split())
+            if quota > 0:
+                cores = min(cores, math.ceil(quota / period))
+    return cores

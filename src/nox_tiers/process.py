@@ -45,7 +45,9 @@ class Family:
     ) -> "subprocess.Popen[bytes]":
         # Marks add up, so that an outer family still finds the members of an inner one.
         marks = f"{os.environ.get(MARKER, '')} {self._mark}".strip()
-        launch = self._job.popen if sys.platform == "win32" else subprocess.Popen
+        launch = subprocess.Popen
+        if sys.platform == "win32":
+            launch = self._job.popen
         child = launch(
             argv,
             env={**env, MARKER: marks},

@@ -47,6 +47,9 @@ class Redactor:
             if not any(other != form and other in form for other in self._names)
         ]
 
+    def finds_any(self, data: bytes) -> bool:
+        return any(needle in data for needle in self._needles)
+
     def text(self, text: str) -> str:
         masked = b"".join(self.chunks([text.encode(errors="replace")]))
         return masked.decode(errors="replace")
@@ -82,7 +85,7 @@ class Redactor:
         return b"".join([*parts, data[covered:cut]]), max(0, covered - cut)
 
     def _spans(self, data: bytes, cut: int) -> Iterator[tuple[int, int]]:
-        if not any(needle in data for needle in self._needles):
+        if not self.finds_any(data):
             return
         for form, name in self._names.items():
             start = data.find(form)

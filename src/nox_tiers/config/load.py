@@ -42,6 +42,15 @@ def load(start: Path | None = None) -> Project:
     )
 
 
+def find_root() -> Path | None:
+    """The project's root, even if its config is wrong."""
+    start = Path.cwd().resolve()
+    for root in (start, *start.parents):
+        if (root / "tiers.toml").is_file() or _layer_in(root):
+            return root
+    return None
+
+
 def from_raw(root: Path, file: str, raw: Raw) -> Project:
     """A project whose config is not in a file of its own, such as `{"extends": "name"}`."""
     return _assemble(root.resolve(), _Layer(file, raw))
@@ -133,7 +142,7 @@ def _lineage(name: str, declared: Raw, file: str) -> list[Raw]:
 
 
 def _variants(name: str, tier: Raw, file: str) -> list[Variant]:
-    matrix = {
+    matrix: dict[str, Raw] = {
         key: {value: {} for value in settle(rows)} if isinstance(settle(rows), list) else rows
         for key, rows in tier.get("matrix", {}).items()
     }

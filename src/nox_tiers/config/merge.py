@@ -6,10 +6,11 @@ from nox_tiers.config.shape import is_addition
 
 Raw = dict[str, Any]
 
+_OF_SOURCE = ("stamp", "inputs", "python")
 # Setting one key of a group drops the inherited others, with the keys that only they use.
 _ALTERNATIVES: list[dict[str, tuple[str, ...]]] = [
     {"paths": ("markers",), "modules": ("markers",), "command": ("junit",)},
-    {"spec": ("stamp",), "script": ("stamp",), "entry-point": ("files",), "build": ("stamp",)},
+    {"spec": _OF_SOURCE, "script": _OF_SOURCE, "build": _OF_SOURCE, "entry-point": ()},
     {"npm": (), "pypi": (), "url": ("sha256",)},
     {"tcp": (), "http": (), "command": ()},
 ]

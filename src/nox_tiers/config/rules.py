@@ -62,13 +62,10 @@ def _binary(binary: Binary) -> Breaks:
     yield from _one_of("binary", binary, ("spec", "script", "entry-point", "build"))
     allowed = ("project", "home", "cache", "binary", "python", "commit")
     yield from _filled("binary.build", [*(binary.build or []), *binary.env.values()], allowed)
-    yield from _filled("binary.args", binary.args, allowed)
-    yield from _filled("binary.files", binary.files.values(), ("version", "commit"))
+    yield from _filled("binary.freeze.args", binary.freeze.args, allowed)
+    yield from _filled("binary.freeze.files", binary.freeze.files.values(), ("version", "commit"))
     if binary.stamp:
         yield from _filled("binary.stamp.replace", [binary.stamp.replace], ("commit",))
-    if (binary.files or binary.one_file) and not (binary.script or binary.entry_point):
-        fix = "With `spec` or `build`, say it there."
-        yield "binary", "`files` and `one-file` need `script` or `entry-point`.", fix
 
 
 def _runtime(key: str, runtime: Runtime) -> Breaks:
@@ -147,7 +144,7 @@ def _placeholders(project: Project, variant: Variant) -> Breaks:
             yield from _filled(f"{key}.{name}", command, allowed)
     for name in settings.services:
         if service := project.config.service.get(name):
-            values = [*service.env.values(), *service.exports.values()]
+            values = list(map(str, [*service.env.values(), *service.exports.values()]))
             for texts in (service.command, *service.before, service.ready.command or [], values):
                 yield from _filled(f"service.{name}", texts, {*allowed, "port"})
 

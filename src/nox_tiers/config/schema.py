@@ -69,7 +69,7 @@ class Table(Struct, rename="kebab", forbid_unknown_fields=True, frozen=True, kw_
     pass
 
 
-class Python(Table):
+class Python(Table, frozen=True):
     version: Annotated[str, _matching(r"3\.\d+(\.\d+)?", 'a quoted version like "3.12"')] | None = (
         None
     )
@@ -78,9 +78,10 @@ class Python(Table):
     deps: list[str] = []
     kit: bool = False
     project: bool = True
+    dependencies: bool = True
 
 
-class Stamp(Table):
+class Stamp(Table, frozen=True):
     """Text to replace in the staged copy of `file`; `{commit}` is the short commit."""
 
     file: HomePath
@@ -88,7 +89,16 @@ class Stamp(Table):
     replace: str
 
 
-class Binary(Table):
+class Freeze(Table, frozen=True):
+    """What a spec would say, for a binary that is built from a script or an entry point."""
+
+    args: list[str] = []
+    one_file: bool = False
+    leave_out: list[str] = []
+    files: dict[HomePath, str] = {}
+
+
+class Binary(Table, frozen=True):
     name: Name
     path_variable: Variable | None = None
     spec: HomePath | None = None
@@ -97,31 +107,29 @@ class Binary(Table):
     build: Command | None = None
     inputs: list[str] | None = None
     python: Python | None = None
-    args: list[str] = []
-    one_file: bool = False
-    files: dict[HomePath, str] = {}
+    freeze: Freeze = Freeze()
     stamp: Stamp | None = None
     env: Variables = {}
     tools: list[Tool] = []
-    start_args: list[str] = field(default_factory=lambda: ["--version"])
+    start_args: list[str] | None = None
 
     @property
     def has_source(self) -> bool:
         return bool(self.spec or self.script or self.entry_point or self.build)
 
 
-class Secret(Table):
+class Secret(Table, frozen=True):
     sources: Annotated[
         list[Variable], Meta(min_length=1, description="a list of variable names")
     ] = field(name="from")
 
 
-class HomeSettings(Table):
+class HomeSettings(Table, frozen=True):
     env: Variables = {}
     files: dict[HomePath, str] = {}
 
 
-class Runtime(Table):
+class Runtime(Table, frozen=True):
     version: Name
     npm: str | dict[PlatformName, str] | None = None
     pypi: list[str] | None = None
@@ -135,14 +143,14 @@ class Runtime(Table):
     model: HomeSettings = HomeSettings()
 
 
-class Ready(Table):
+class Ready(Table, frozen=True):
     tcp: bool = False
     http: Annotated[str, _matching("/.*", 'a path like "/health"')] | None = None
     command: Command | None = None
     timeout: Duration = "60s"
 
 
-class Service(Table):
+class Service(Table, frozen=True):
     command: Command
     before: list[Command] = []
     ready: Ready = Ready()
@@ -151,17 +159,17 @@ class Service(Table):
     unprivileged: bool = False
 
 
-class Canaries(Table):
+class Canaries(Table, frozen=True):
     env: list[Variable] = []
     files: list[HomePath] = []
 
 
-class Trigger(Table):
+class Trigger(Table, frozen=True):
     paths: list[str] | None = None
     platforms: Platforms | None = None
 
 
-class TierCi(Table):
+class TierCi(Table, frozen=True):
     on: list[EventName] | dict[EventName, Trigger] = []
     platforms: Platforms | None = None
     shards: Positive = 1
@@ -182,7 +190,7 @@ class TierCi(Table):
         return found
 
 
-class Settings(Table):
+class Settings(Table, frozen=True):
     """The keys that `[defaults]`, a tier and a matrix row share."""
 
     paths: list[str] | None = None
@@ -224,11 +232,11 @@ class Settings(Table):
         return self.command is None
 
 
-class Row(Settings):
+class Row(Settings, frozen=True):
     optional: bool = False
 
 
-class Tier(Settings):
+class Tier(Settings, frozen=True):
     description: str = ""
     base: TierName | None = None
     enabled: bool = True
@@ -236,26 +244,28 @@ class Tier(Settings):
     ci: TierCi = TierCi()
 
 
-class Validate(Table):
+class Validate(Table, frozen=True):
     tier: TierName | None = None
     max_glibc: Annotated[str, _matching(r"\d+\.\d+", 'a quoted version like "2.35"')] | None = None
     deny_libraries: list[str] = []
 
 
-class Ci(Table):
+class Ci(Table, frozen=True):
     install: str | None = None
     setup_steps: list[dict[str, Any]] = []
     schedule: str = "0 4 * * *"
     runners: dict[PlatformName, str] = {}
+    branches: list[str] = field(default_factory=lambda: ["main", "master"])
     publish: list[Literal["github", "pypi"]] = []
+    pypi_environment: str = "pypi"
 
 
-class Check(Table):
+class Check(Table, frozen=True):
     allow_unselected: list[str] = []
     covers: dict[TierName, str] = {}
 
 
-class Document(Table):
+class Document(Table, frozen=True):
     """The whole of `tiers.toml`."""
 
     extends: str | None = None

@@ -19,22 +19,22 @@ def check_shape(value: Any, expected: Any, file: str, key: str = "") -> None:
     for choice in choices:
         kind, parts = _container(choice)
         if kind is Any:
-            return
+            return None
         if kind is list and is_addition(value):
             return check_shape(value["add"], choice, file, f"{key}.add")
         if kind is list and isinstance(value, list) and (value or _fits(value, choice)):
             for index, item in enumerate(value):
                 check_shape(item, parts[0], file, f"{key}[{index}]")
-            return
+            return None
         if kind is dict and isinstance(value, dict):
             for name, item in value.items():
                 check_shape(name, parts[0], file, f"{key}.{name}")
                 check_shape(item, parts[1], file, f"{key}.{name}")
-            return
+            return None
         if kind is Table and isinstance(value, dict):
             return _check_table(value, choice, file, key)
         if kind is None and _fits(value, choice):
-            return
+            return None
     raise _mismatch(value, choices, file, key)
 
 

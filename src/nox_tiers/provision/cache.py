@@ -1,9 +1,9 @@
 """The cache. An entry is named by its inputs, filled under a lock and published by a rename.
 
-    KIND/KEY/entry.json    points at the folder beside it, and holds that folder's digest
-    KIND/KEY/a1b2c3d4/     the content; environments cannot be moved, so the pointer is what is
-                           renamed, and a filler that outlives its run writes where nobody reads
-    locks/, leases/        who is filling an entry, and who is using one
+KIND/KEY/entry.json    points at the folder beside it, and holds that folder's digest
+KIND/KEY/a1b2c3d4/     the content; environments cannot be moved, so the pointer is what is
+                       renamed, and a filler that outlives its run writes where nobody reads
+locks/, leases/        who is filling an entry, and who is using one
 """
 
 import contextlib
@@ -81,7 +81,7 @@ class Cache:
 
     def find(self, kind: str, key: str) -> Entry | None:
         """The entry, if it is there and whole."""
-        with self._holding(kind, key) as home:
+        with self.holding(kind, key) as home:
             return _verified(home)
 
     def ensure(
@@ -94,7 +94,7 @@ class Cache:
     ) -> Entry:
         """The entry. Where it is absent or damaged, `fill` gets an empty folder and returns notes
         to keep with it; the note "label" is what `tiers clean` shows."""
-        with self._holding(kind, key) as home:
+        with self.holding(kind, key) as home:
             if not refill and (entry := _verified(home)):
                 return entry
             folder = home / os.urandom(4).hex()
@@ -114,12 +114,21 @@ class Cache:
 
     def work_folder(self, *name: object) -> Path:
         """A folder that is kept between runs, and that anything may write to."""
-        with self._holding("work", digest_of(*name)) as home:
+        with self.holding("work", digest_of(*name)) as home:
             home.mkdir(parents=True, exist_ok=True)
             return home
 
+    def remember(self, key: object, find_out: Callable[[], str]) -> str:
+        """A small answer that would take a process to find out again. An empty one is not kept."""
+        memo = self.root / "memos" / digest_of(key)[:20]
+        with contextlib.suppress(FileNotFoundError, msgspec.DecodeError):
+            return msgspec.json.decode(memo.read_bytes(), type=str)
+        if answer := find_out():
+            write_atomically(memo, msgspec.json.encode(answer))
+        return answer
+
     def forget(self, kind: str, key: str) -> None:
-        with self._holding(kind, key) as home:
+        with self.holding(kind, key) as home:
             (home / "entry.json").unlink(missing_ok=True)
 
     def usage(self) -> Iterator[Usage]:
@@ -132,11 +141,11 @@ class Cache:
 
     def prune(self, usage: Usage) -> bool:
         """Remove an entry, unless a run is filling or using it."""
-        with contextlib.suppress(filelock.Timeout):
-            with self._lock(f"{usage.kind}-{usage.key}").acquire(blocking=False):
-                if f"{usage.kind}/{usage.key}" not in self._leased():
-                    remove(self.root / usage.kind / usage.key)
-                    return True
+        lock = self._lock(f"{usage.kind}-{usage.key}")
+        with contextlib.suppress(filelock.Timeout), lock.acquire(blocking=False):
+            if f"{usage.kind}/{usage.key}" not in self._leased():
+                remove(self.root / usage.kind / usage.key)
+                return True
         return False
 
     def in_use_by_others(self) -> bool:
@@ -146,7 +155,8 @@ class Cache:
         return filelock.FileLock(self.root / "locks" / name, thread_local=False)
 
     @contextlib.contextmanager
-    def _holding(self, kind: str, key: str) -> Iterator[Path]:
+    def holding(self, kind: str, key: str) -> Iterator[Path]:
+        """An entry's own folder, with every other run kept out."""
         home = self.root / kind / key[:20]
         lock = self._lock(f"{kind}-{home.name}")
         waits = 0

@@ -8,6 +8,8 @@ import msgspec
 
 from nox_tiers.errors import FAILED, INTERRUPTED, TIMED_OUT, UsageError
 from nox_tiers.files import write_atomically
+from nox_tiers.handoff import BinaryUsed
+from nox_tiers.options import Shard as Shard
 
 Status = Literal["passed", "failed", "timed-out", "error", "interrupted", "not-run"]
 Outcome = Literal["passed", "failed", "skipped"]
@@ -21,23 +23,6 @@ class Counts(msgspec.Struct):
 
     def __str__(self) -> str:
         return f"{self.passed} passed, {self.failed} failed, {self.skipped} skipped"
-
-
-class Shard(msgspec.Struct, frozen=True):
-    index: int
-    total: int
-
-    def __str__(self) -> str:
-        return f"{self.index}/{self.total}"
-
-
-class BinaryUsed(msgspec.Struct, frozen=True):
-    path: str
-    origin: Literal["option", "variable", "dist", "cache", "built", "path", "source"]
-    why: str
-    digest: str
-    verified: bool
-    stamp: str | None = None
 
 
 class Report(msgspec.Struct, kw_only=True):
@@ -94,7 +79,8 @@ class Results(msgspec.Struct, kw_only=True):
 
 
 def write(path: Path, record: Report | Results) -> None:
-    write_atomically(path, msgspec.json.format(msgspec.json.encode(record)) + b"\n")
+    text = msgspec.json.encode(record)
+    write_atomically(path, msgspec.json.format(text) if isinstance(record, Report) else text)
 
 
 def read(path: Path, kind: type[T]) -> T:

@@ -5,6 +5,7 @@ import subprocess
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+from nox_tiers.handoff import Tool
 from nox_tiers.platforms import WINDOWS
 
 
@@ -32,3 +33,15 @@ def write_launcher(
     launcher.write_text("\n".join(lines) + "\n", encoding="utf-8")
     launcher.chmod(0o755)
     return launcher
+
+
+def expose_tools(tools: Sequence[Tool], folder: Path) -> None:
+    """Make these tools reachable from `folder`, without the programs that lie beside them."""
+    for tool in () if WINDOWS else tools:
+        toolchain = str(tool.toolchain) if tool.toolchain else None
+        write_launcher(folder, tool.name, [str(tool.path)], path=toolchain)
+
+
+def tool_folders(tools: Sequence[Tool]) -> list[str]:
+    """What Windows needs on PATH instead, as a program cannot start a .cmd by its bare name."""
+    return [str(tool.path.parent) for tool in tools] if WINDOWS else []

@@ -1,0 +1,3 @@
+from nox_tiers.cli import main
+
+raise SystemExit(main())

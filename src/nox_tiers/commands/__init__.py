@@ -1,0 +1,1 @@
+"""What each `tiers` command does. Each returns its exit code."""

@@ -1,0 +1,89 @@
+"""`tiers init`: the config, the noxfile, the tasks file and the scripts of a new project."""
+
+import json
+from importlib.metadata import distribution
+from pathlib import Path
+from typing import Any
+
+from nox_tiers import console
+from nox_tiers.commands.proposal import propose
+from nox_tiers.config.load import profiles, read_toml
+from nox_tiers.errors import PrerequisiteError
+from nox_tiers.files import walk, write_atomically
+
+_STARTER = Path(__file__).with_name("starter")
+
+
+def init(root: Path, *, force: bool) -> int:
+    pyproject = read_toml(root / "pyproject.toml") if (root / "pyproject.toml").is_file() else {}
+    source = installed_from()
+    files = _starter_files(_STARTER)
+    files["scripts/nox"] = files["scripts/nox"].replace(
+        b'SOURCE = "."', f"SOURCE = {json.dumps(source)}".encode()
+    )
+    if known := _recognise(pyproject):
+        console.say(f"This is a checkout of the project that the `{known[0]}` profile is for.")
+        config = f'extends = "{known[0]}"\n'
+        files |= _starter_files(known[1])
+    else:
+        config = propose(root, pyproject)
+    if is_local := "file://" in source:
+        config += '\n# [ci]\n# install = "nox-tiers @ git+https://HOST/PATH@COMMIT"\n'
+    else:
+        config += f"\n[ci]\ninstall = {json.dumps(source)}\n"
+    if "tiers" not in pyproject.get("tool", {}):
+        files["tiers.toml"] = config.encode()
+
+    kept = []
+    for name, content in sorted(files.items()):
+        path = root / name
+        if path.is_file() and path.read_bytes() == content:
+            continue
+        if (path.exists() or path.is_symlink()) and not force:
+            kept.append(name)
+            continue
+        write_atomically(path, content)
+        if content.startswith(b"#!"):
+            path.chmod(0o755)
+        console.say(f"Wrote {name}")
+    if kept:
+        console.warn(f"Left as they are: {', '.join(kept)}. `tiers init --force` replaces them.")
+    if is_local:
+        console.warn(
+            "nox-tiers was installed from this machine. Before you share the project, set SOURCE "
+            "in scripts/nox, and ci.install, to a URL that others can reach."
+        )
+    console.say("Next: `tiers doctor`, then `nox -l`.")
+    return 0
+
+
+def installed_from() -> str:
+    """The requirement that installs this very nox-tiers again. It is on no index."""
+    recorded = distribution("nox-tiers").read_text("direct_url.json")
+    if not recorded:
+        raise PrerequisiteError(
+            "nox-tiers does not know where it was installed from.",
+            "Install it from a path, a wheel file or a git URL.",
+        )
+    origin = json.loads(recorded)
+    url = origin["url"]
+    if vcs := origin.get("vcs_info"):
+        url = f"{vcs['vcs']}+{url}@{vcs['commit_id']}"
+    if folder := origin.get("subdirectory"):
+        url += f"#subdirectory={folder}"
+    return f"nox-tiers @ {url}"
+
+
+def _recognise(pyproject: dict[str, Any]) -> tuple[str, Path] | None:
+    """The profile that was written for this project, and the folder of its own starter files."""
+    for name, entry in profiles().items():
+        starter = Path(entry.load()).with_name("starter.toml")
+        wanted = read_toml(starter).get("project") if starter.is_file() else None
+        if wanted and wanted == pyproject.get("project", {}).get("name"):
+            return name, starter.with_name("starter")
+    return None
+
+
+def _starter_files(folder: Path) -> dict[str, bytes]:
+    found = walk(folder, ["__pycache__"])
+    return {name.removesuffix(".in"): Path(entry).read_bytes() for name, entry in found}

@@ -1,0 +1,63 @@
+"""`tiers list` and `tiers doctor`: the tiers, and what each lacks on this machine."""
+
+import functools
+import sys
+
+from nox_tiers import console, platforms
+from nox_tiers.config.project import Project, Variant
+from nox_tiers.options import Options
+
+
+def list_tiers(project: Project) -> int:
+    rows = [
+        (variant.session, ", ".join(tier.ci.on) or "-", tier.description)
+        for name, tier in project.config.tier.items()
+        for variant in project.variants[name]
+    ]
+    console.table(("Tier", "CI events", "Description"), rows)
+    return 0
+
+
+def doctor(project: Project) -> int:
+    """It only looks: nothing is installed or built, and a lack is no failure."""
+    rows = []
+    for variant in (variant for variants in project.variants.values() for variant in variants):
+        lacks, remarks = _examine(project, variant)
+        first, *rest = [" ".join(line.split()) for line in (*lacks, *remarks)] or [""]
+        rows.append((variant.session, "no" if lacks else "yes", first))
+        rows += [("", "", line) for line in rest]
+    console.say(f"Platform: {platforms.current().name}. Network denial: {_denial()}\n")
+    console.table(("Tier", "Can run", "What it lacks, and how to get it"), rows)
+    return 0
+
+
+def _examine(project: Project, variant: Variant) -> tuple[list[str], list[str]]:
+    from nox_tiers.provision.needs import survey
+    from nox_tiers.run import plan_for
+
+    plan = plan_for(project, variant, Options())
+    host = survey(plan)
+    declared = plan.python.version if plan.python else None
+    if not _has_python(declared):
+        host.absent.append(f"Python {declared} is not installed: a run asks uv to download it")
+    return host.lacks, host.absent
+
+
+@functools.cache
+def _has_python(declared: str | None) -> bool:
+    from nox_tiers.provision.interpreter import installed_interpreter
+
+    return installed_interpreter(declared) is not None
+
+
+def _denial() -> str:
+    from nox_tiers.sandbox.isolation import HOW_TO_ALLOW, WEAKER
+    from nox_tiers.sandbox.jail import NamespaceJail, NamespacesRefusedError
+
+    if sys.platform != "linux":
+        return f"{WEAKER}."
+    try:
+        NamespaceJail(deny_network=True).close()
+    except NamespacesRefusedError as error:
+        return f"namespaces are refused ({error}), so {WEAKER}. {HOW_TO_ALLOW}"
+    return "by the kernel."

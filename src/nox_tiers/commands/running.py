@@ -1,0 +1,76 @@
+"""`tiers run`: a tier, the rows of its matrix, or all that CI runs for an event."""
+
+import graphlib
+from collections.abc import Sequence
+
+import msgspec
+
+from nox_tiers import console, platforms
+from nox_tiers.config.project import Project, Variant
+from nox_tiers.config.schema import EVENTS, PROMOTION, platform_names
+from nox_tiers.errors import UsageError, suggest
+from nox_tiers.options import Options
+from nox_tiers.provision.needs import survey
+from nox_tiers.report.record import Report
+from nox_tiers.report.summary import tabulate
+from nox_tiers.run import plan_for, run
+
+
+def run_tier(project: Project, name: str, options: Options) -> int:
+    return _run_all(project, project.select(name, options.row), options)
+
+
+def run_event(project: Project, event: str, options: Options) -> int:
+    """Every tier that CI runs on this platform for the event. Path filters are not applied."""
+    if event not in (*EVENTS, "promotion"):
+        raise UsageError(f"There is no event `{event}`.", suggest(event, (*EVENTS, "promotion")))
+    tiers, here, variants = project.config.tier, platforms.current().name, []
+    needs = {name: tier.ci.needs for name, tier in tiers.items()}
+    for name in graphlib.TopologicalSorter(needs).static_order():
+        ci = tiers[name].ci
+        events = PROMOTION if event == "promotion" else (event,)
+        triggers = [ci.triggers[each] for each in events if each in ci.triggers]
+        if any(here in platform_names(each.platforms or ci.platforms) for each in triggers):
+            rows = project.variants[name]
+            variants += [row for row in rows if here in platform_names(row.settings.platforms)]
+        elif triggers and not options.json:
+            console.say(f"{name}: CI does not run it on {here}")
+    if not variants:
+        raise UsageError(f"No tier runs on {here} for {event}.", "Add the event to a `ci.on`.")
+    return _run_all(project, variants, options, as_ci=True)
+
+
+def run_variant(project: Project, variant: Variant, options: Options, *, named: bool) -> Report:
+    """A row may be left out only if it was not asked for by name, and another row can run."""
+    plan = plan_for(project, variant, options)
+    bare = msgspec.structs.replace(options, failed=False)
+    siblings = (plan_for(project, row, bare) for row in project.variants[variant.tier])
+    may_be_absent = bool(variant.row) and not named and any(not survey(s).lacks for s in siblings)
+    return run(plan, may_be_absent=may_be_absent)
+
+
+def _run_all(
+    project: Project, variants: Sequence[Variant], options: Options, *, as_ci: bool = False
+) -> int:
+    if options.plan:
+        from nox_tiers.commands.preview import show_plans
+
+        return show_plans([plan_for(project, variant, options) for variant in variants])
+    if options.failed and len(variants) > 1:
+        variants = [row for row in variants if _has_failures(project, row, options)] or variants
+    runs = []
+    for variant in variants:
+        runs.append((variant, run_variant(project, variant, options, named=bool(options.row))))
+        if runs[-1][1].status == "interrupted":
+            return runs[-1][1].exit_code
+    if len(runs) > 1 or as_ci:
+        tabulate([(variant.session, report) for variant, report in runs])
+    binding = [r for v, r in runs if not (as_ci and project.config.tier[v.tier].ci.advisory)]
+    return next((report.exit_code for report in binding if report.exit_code), 0)
+
+
+def _has_failures(project: Project, variant: Variant, options: Options) -> bool:
+    try:
+        return bool(plan_for(project, variant, options).only_tests)
+    except UsageError:
+        return False

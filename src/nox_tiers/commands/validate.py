@@ -1,0 +1,128 @@
+"""`tiers validate`: inspect a shipped binary, then run the validation tier on a copy of it."""
+
+import os
+import re
+import shutil
+from collections.abc import Iterator
+from pathlib import Path
+
+from msgspec.structs import replace
+from packaging.version import Version
+
+from nox_tiers import console, platforms
+from nox_tiers.commands.inspection import denied_libraries, highest_glibc, platforms_of
+from nox_tiers.commands.running import run_tier
+from nox_tiers.config.load import find_root, from_raw, load
+from nox_tiers.config.project import Project, Variant
+from nox_tiers.config.schema import Binary, Python, Validate
+from nox_tiers.errors import PrerequisiteError, TiersError, UsageError
+from nox_tiers.files import make_executable
+from nox_tiers.git import git
+from nox_tiers.interrupts import handling_interrupts
+from nox_tiers.options import Options
+from nox_tiers.provision.archive import unpack
+from nox_tiers.provision.bundle import bundle_of, checksum_file, prove_it_starts, verify_checksum
+from nox_tiers.sandbox.workspace import Workspace
+
+_ARCHIVES = (".tar.gz", ".tgz", ".zip")
+
+
+def validate(artifact: Path, profile: str | None, version: str | None, glibc: str | None) -> int:
+    if not profile and not find_root():
+        raise UsageError("There is no project here.", "Name a profile with --profile NAME.")
+    project = from_raw(Path.cwd(), "--profile", {"extends": profile}) if profile else load()
+    binary, rules = project.config.binary, project.config.validate
+    if not binary or not rules.tier:
+        fix = 'Declare [binary], and name the tier that tests it: [validate] tier = "NAME".'
+        raise UsageError(f"{project.file} does not say how to validate a binary.", fix)
+    if not artifact.exists():
+        raise UsageError(f"{artifact} does not exist.", "Name a binary, its folder or an archive.")
+    if glibc and not re.fullmatch(r"\d+\.\d+", glibc):
+        raise UsageError(f"--max-glibc: expected a version like 2.35, found {glibc!r}.")
+
+    with handling_interrupts(), Workspace(project.root) as workspace:
+        bundle = workspace.root / "artifact"
+        try:
+            executable = _copy(artifact.resolve(), binary.name, bundle)
+            problems = list(
+                _inspect(executable, replace(rules, max_glibc=glibc or rules.max_glibc))
+            )
+            problems = problems or list(_starts_as(executable, binary, version or _tag(project)))
+        except PrerequisiteError as error:  # here it is the artifact's fault, not the machine's
+            problems = [str(error)]
+        if problems:
+            raise TiersError("\n  ".join([f"{artifact} failed validation:", *problems]))
+        variants = [_without_the_source(variant) for variant in project.variants[rules.tier]]
+        options = Options(binary=str(executable), typed=["--binary", str(artifact)])
+        return run_tier(project._replace(variants={rules.tier: variants}), rules.tier, options)
+
+
+def _copy(artifact: Path, name: str, bundle: Path) -> Path:
+    """Check the checksum, make a copy in `bundle`, and return the copy's executable."""
+    if artifact.name.lower().endswith(_ARCHIVES):
+        checked = verify_checksum(artifact, checksum_file(artifact))
+        bundle.mkdir()
+        unpack(artifact, bundle)
+        executable = _executable_in(bundle, name, artifact)
+    else:
+        original = _executable_in(artifact, name, artifact) if artifact.is_dir() else artifact
+        recorded = (checksum_file(original), checksum_file(original.parent))
+        checked = any(verify_checksum(original, file) for file in recorded)
+        if artifact.is_dir() or bundle_of(original):
+            shutil.copytree(original.parent, bundle, symlinks=True)
+        else:
+            bundle.mkdir()
+            shutil.copy2(original, bundle)
+        executable = bundle / original.name
+        make_executable(executable)  # an archive keeps modes; a loose download does not
+    if not checked:
+        console.warn(f"There is no {checksum_file(artifact).name}, so no checksum was checked.")
+    else:
+        console.say("Checksum: matches")
+    return executable
+
+
+def _executable_in(folder: Path, name: str, artifact: Path) -> Path:
+    for pattern in (name, f"{name}.exe", f"*/{name}", f"*/{name}.exe"):
+        if found := [path for path in folder.glob(pattern) if path.is_file()]:
+            return found[0]
+    raise PrerequisiteError(f"{artifact.name} holds no `{name}`, at its top or one folder down.")
+
+
+def _inspect(executable: Path, rules: Validate) -> Iterator[str]:
+    here, built_for = platforms.current().name, platforms_of(executable)
+    console.say(f"Platform: {', '.join(built_for or ['any (a script)'])}")
+    if built_for and here not in built_for:
+        yield f"Wrong OS or architecture: it is for {', '.join(built_for)}, and this is {here}."
+        return
+    if needs := highest_glibc(executable.parent):
+        console.say(f"Highest glibc needed: {needs[0]} ({needs[1]})")
+        if rules.max_glibc and needs[0] > Version(rules.max_glibc):
+            yield (
+                f"{needs[1]} needs glibc {needs[0]}, above the ceiling of {rules.max_glibc}. "
+                "Build on an older system, or raise validate.max-glibc."
+            )
+    if bundled := denied_libraries(executable.parent, rules.deny_libraries):
+        yield f"It bundles denied system libraries: {', '.join(bundled)}. Leave them out."
+
+
+def _starts_as(executable: Path, binary: Binary, version: str | None) -> Iterator[str]:
+    printed = " ".join(prove_it_starts(executable, binary).split())
+    console.say(f"It starts: {printed[:200]}")
+    exactly = rf"(?<![\w.])v?{re.escape((version or '').removeprefix('v'))}(?!\w|[.-]\w)"
+    if version and not re.search(exactly, printed):
+        yield f"Wrong version: expected {version}, but it printed {printed[:200]!r}."
+
+
+def _tag(project: Project) -> str | None:
+    if (reference := os.environ.get("GITHUB_REF", "")).startswith("refs/tags/v"):
+        return reference.removeprefix("refs/tags/")
+    tags = git(project.root, "tag", "--points-at", "HEAD", "--sort=-creatordate", "v[0-9]*")
+    return next(iter((tags or "").split()), None)
+
+
+def _without_the_source(variant: Variant) -> Variant:
+    python = variant.settings.python or (Python() if variant.settings.is_pytest else None)
+    python = python and replace(python, project=False)
+    settings = replace(variant.settings, binary="built", python=python, inputs=[])
+    return variant._replace(settings=settings)

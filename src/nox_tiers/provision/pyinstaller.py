@@ -1,0 +1,89 @@
+"""Freezing a spec, a script or an installed entry point with PyInstaller."""
+
+import os
+from pathlib import Path
+from typing import NamedTuple
+
+from nox_tiers import process
+from nox_tiers.config.placeholders import fill
+from nox_tiers.config.schema import Binary
+from nox_tiers.errors import PrerequisiteError, UsageError, suggest
+from nox_tiers.files import remove
+from nox_tiers.handoff import Environment
+from nox_tiers.provision.environment import site_packages
+
+REQUIREMENT = "pyinstaller==6.22.3"  # for a project that brings none of its own
+
+
+class Job(NamedTuple):
+    binary: Binary
+    root: Path
+    source: Path
+    """The staged copy of `root`."""
+    work: Path
+    environment: Environment
+    variables: dict[str, str]
+    places: dict[str, str]
+
+
+def freeze(job: Job) -> Path:
+    """Run PyInstaller, and return the folder that holds the executable."""
+    output = job.work / "dist"
+    command = [str(job.environment.python), "-m", "PyInstaller", "--noconfirm"]
+    command += ["--distpath", str(output), "--workpath", str(job.work / "build")]
+    command += [job.binary.spec] if job.binary.spec else _without_a_spec(job)
+    variables = job.variables | {"PYTHONPATH": os.pathsep.join(map(str, _staged_imports(job)))}
+    process.check("PyInstaller", command, env=variables, cwd=job.source)
+    made = list(output.iterdir())
+    if not made:
+        raise PrerequisiteError("PyInstaller made nothing.", "Give the spec an EXE.")
+    for name in () if job.binary.spec else job.binary.freeze.leave_out:
+        for file in list(output.rglob(name)):
+            remove(file)
+    return made[0] if len(made) == 1 and made[0].is_dir() else output
+
+
+def _staged_imports(job: Job) -> list[Path]:
+    """The editable install points at the checkout, so its staged twin has to come first."""
+    folders = [job.root, job.root / "src"]
+    for pth in site_packages(job.environment.path).glob("*.pth"):
+        folders += map(Path, pth.read_text(encoding="utf-8").splitlines())
+    inside = (folder for folder in dict.fromkeys(folders) if folder.is_relative_to(job.root))
+    return [job.source / folder.relative_to(job.root) for folder in inside if folder.is_dir()]
+
+
+def _without_a_spec(job: Job) -> list[str]:
+    binary, freeze = job.binary, job.binary.freeze
+    arguments = ["--name", binary.name, "--specpath", str(job.source)]
+    arguments += ["--onefile" if freeze.one_file else "--onedir"]
+    script, version = binary.script, ""
+    if binary.entry_point:
+        script, distribution, version = _entry_script(job, binary.entry_point)
+        arguments += ["--copy-metadata", distribution]
+    for name, text in freeze.files.items():
+        file = job.work / "files" / name
+        file.parent.mkdir(parents=True, exist_ok=True)
+        file.write_text(fill(text, job.places | {"version": version}), encoding="utf-8")
+        arguments += ["--add-data", f"{file}:{Path(name).parent}"]
+    return [*arguments, *(fill(word, job.places) for word in freeze.args), str(script)]
+
+
+def _entry_script(job: Job, name: str) -> tuple[str, str, str]:
+    """A script that calls the console script's function; its distribution, and that's version."""
+    from importlib.metadata import distributions
+
+    found = {
+        entry.name: (entry, distribution)
+        for distribution in distributions(path=[str(site_packages(job.environment.path))])
+        for entry in distribution.entry_points.select(group="console_scripts")
+    }
+    if name not in found:
+        cause = f"binary.entry-point: no installed package has the console script `{name}`."
+        raise UsageError(cause, suggest(name, found))
+    entry, distribution = found[name]
+    script = job.work / "entry" / "frozen_main.py"
+    script.parent.mkdir()
+    first = entry.attr.partition(".")[0]
+    text = f"import sys\nfrom {entry.module} import {first}\nsys.exit({entry.attr}())\n"
+    script.write_text(text, encoding="utf-8")
+    return str(script), distribution.name, distribution.version

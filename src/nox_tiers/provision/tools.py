@@ -1,0 +1,78 @@
+"""Finding host programs, behind their version managers' shims, and checking their versions."""
+
+import os
+import re
+import shutil
+from collections.abc import Callable
+from pathlib import Path
+
+from nox_tiers import process
+from nox_tiers.errors import PrerequisiteError
+from nox_tiers.files import signature_of
+from nox_tiers.handoff import Tool
+from nox_tiers.platforms import EXE
+
+Remember = Callable[[object, Callable[[], str]], str]
+_VERSION_ARGUMENTS = ("--version", "version", "-V", "-version")
+
+
+def tool_name(requirement: str) -> str:
+    return re.split(r"[ <>=!~]", requirement, maxsplit=1)[0]
+
+
+def find_tool(requirement: str, root: Path, remember: Remember = lambda _, ask: ask()) -> Tool:
+    """The program that the caller would get in the project's root, such as `node>=22`."""
+    name = tool_name(requirement)
+    wanted = requirement.removeprefix(name).strip()
+    fix = f"Install {requirement} and put it on PATH."
+    if not (found := shutil.which(name)):
+        raise PrerequisiteError(f"The tool `{name}` is not on PATH.", fix)
+    path, toolchain = Path(found).absolute(), None
+    if manager := _shim_manager(path):
+        asked = process.run([manager, "which", name], env=os.environ, cwd=root, timeout=60)
+        path = Path(asked.stdout.strip())
+        if asked.returncode or not path.is_file():
+            raise PrerequisiteError(
+                f"`{name}` is a shim of {manager}, with nothing behind it.", fix
+            )
+        toolchain = path.parent
+    tool = Tool(name, path, toolchain, f"{path.resolve()}:{signature_of(path.stat())}")
+    if wanted:
+        from packaging.specifiers import InvalidSpecifier, SpecifierSet
+
+        version = remember(("version", tool.signature), lambda: _version_of(path))
+        try:
+            fits = bool(version) and SpecifierSet(wanted).contains(version)
+        except InvalidSpecifier:
+            raise PrerequisiteError(f"`{requirement}` is not a valid version range.") from None
+        if not fits:
+            has = f"version {version}" if version else "of a version that it does not tell"
+            raise PrerequisiteError(f"{requirement} is needed, but {path} is {has}.", fix)
+    return tool
+
+
+def _shim_manager(path: Path) -> str | None:
+    rustup = path.with_name(f"rustup{EXE}")
+    if path != rustup and rustup.exists() and rustup.samefile(path):
+        return str(rustup)
+    if path.parent.name != "shims":
+        return None
+    if path.resolve().stem == "mise":
+        return str(path.resolve())
+    with path.open("rb") as shim:
+        named = re.search(rb"\b(pyenv|asdf|mise|rbenv|nodenv)\b", shim.read(2048))
+    if not named:
+        return None
+    manager = named[1].decode()
+    return shutil.which(manager) or shutil.which(manager, path=path.parent.parent / "bin")
+
+
+def _version_of(path: Path) -> str:
+    for argument in _VERSION_ARGUMENTS:
+        done = process.run([path, argument], env=os.environ, timeout=30)
+        output = done.stdout + done.stderr
+        if not done.returncode and (
+            match := re.search(r"\d+(\.\d+)+", output) or re.search(r"\d+", output)
+        ):
+            return match[0]
+    return ""

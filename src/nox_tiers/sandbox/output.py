@@ -1,0 +1,59 @@
+"""The one pipe that a run's output goes through: masked, then to the console and the log."""
+
+import contextlib
+import os
+import threading
+from collections.abc import Iterator
+from pathlib import Path
+
+from nox_tiers import console
+from nox_tiers.redact import Redactor
+
+_CHUNK = 1 << 20
+
+
+class Output:
+    def __init__(self, log: Path, redactor: Redactor, *, echo: bool = True) -> None:
+        self._source, self.sink = os.pipe()
+        self._log, self._redactor, self._echo = log.open("ab", buffering=0), redactor, echo
+        self.log_error: OSError | None = None
+        self._waiting = False
+        self._pump = threading.Thread(target=self._copy, daemon=True)
+        self._pump.start()
+
+    def say(self, line: str) -> None:
+        """A line of ours, in its place among the children's."""
+        self.write(f"{line}\n".encode(errors="replace"))
+
+    def write(self, data: bytes) -> None:
+        while data:
+            data = data[os.write(self.sink, data) :]
+
+    def close(self) -> None:
+        os.close(self.sink)
+        # Only a process that escaped a jail without namespaces can still hold the pipe open.
+        while self._pump.is_alive():
+            self._pump.join(2)
+            if self._waiting:
+                break
+
+    def _chunks(self) -> Iterator[bytes]:
+        while True:
+            self._waiting = True
+            chunk = os.read(self._source, _CHUNK)
+            self._waiting = False
+            if not chunk:
+                return
+            yield chunk
+
+    def _copy(self) -> None:
+        with self._log:
+            for masked in self._redactor.chunks(self._chunks()):
+                try:
+                    self._log.write(masked)
+                except OSError as error:  # keep reading, or the tests would block
+                    self.log_error = error
+                if self._echo:
+                    console.relay(masked)
+        with contextlib.suppress(OSError):
+            os.close(self._source)

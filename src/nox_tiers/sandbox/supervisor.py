@@ -1,0 +1,108 @@
+"""Running commands in a jail, against a deadline, and stopping them in an orderly way."""
+
+import contextlib
+import os
+import shutil
+import signal
+import time
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+
+from nox_tiers.errors import PrerequisiteError
+from nox_tiers.handoff import Ending
+from nox_tiers.interrupts import Interrupts
+from nox_tiers.sandbox.jail import Jail
+from nox_tiers.sandbox.output import Output
+from nox_tiers.sandbox.terminal import TAKE_TERMINAL, on_a_terminal, relayed_terminal
+
+# Seconds after each signal: pytest writes its report upon SIGINT.
+_ESCALATION = ((signal.SIGINT, 10), (signal.SIGTERM, 2), (getattr(signal, "SIGKILL", 15), 2))
+
+
+class Supervisor:
+    def __init__(
+        self, jail: Jail, env: Mapping[str, str], root: Path, output: Output, interrupts: Interrupts
+    ) -> None:
+        self.jail, self.env, self.output = jail, env, output
+        self._root, self._interrupts = root, interrupts
+        self._answered = 0
+        self.trouble: Callable[[], str | None] = lambda: None
+        """Asked while a command runs. An answer stops the command, and becomes its problem."""
+
+    def start(
+        self,
+        argv: Sequence[str],
+        *,
+        env: Mapping[str, str] | None = None,
+        stdin: int | None = None,
+        output: int | None = None,
+    ) -> int:
+        variables = {**self.env, **(env or {})}
+        command = [self.resolve(argv[0]), *argv[1:]]
+        with Path(os.devnull).open("rb") as closed:
+            source = closed.fileno() if stdin is None else stdin
+            try:
+                sink = self.output.sink if output is None else output
+                return self.jail.start(command, variables, self._root, source, sink)
+            except OSError as error:
+                fix = (
+                    "Check that it is executable, and that a script begins with a working #! line."
+                )
+                raise PrerequisiteError(f"{command[0]}: {error.strerror}.", fix) from None
+
+    def resolve(self, program: str) -> str:
+        if Path(program).name != program:
+            return os.path.normpath(self._root / program)
+        if found := shutil.which(program, path=self.env["PATH"]):
+            return found
+        fix = f'Install it, and declare it in the tier: tools = ["{program}"].'
+        raise PrerequisiteError(f"`{program}` is not on the tier's PATH.", fix)
+
+    def run(
+        self,
+        argv: Sequence[str],
+        deadline: float | None,
+        *,
+        attended: bool = False,
+        before_stopping: Callable[[], None] = lambda: None,
+    ) -> Ending:
+        """`attended` gives the command the user's standard input."""
+        with contextlib.ExitStack() as stack:
+            if attended and on_a_terminal():
+                tty = stack.enter_context(relayed_terminal(self.output.write))
+                command = [*TAKE_TERMINAL, self.resolve(argv[0]), *argv[1:]]
+                term = {"TERM": os.environ.get("TERM", "xterm")}
+                pid = self.start(command, env=term, stdin=tty, output=tty)
+            else:
+                pid = self.start(argv, stdin=0 if attended else None)
+            return self.wait(pid, deadline, before_stopping)
+
+    def wait(
+        self, pid: int, deadline: float | None, before_stopping: Callable[[], None] = lambda: None
+    ) -> Ending:
+        while (code := self.jail.wait(pid, 0.05)) is None:
+            if ending := self.reason_to_stop(deadline):
+                before_stopping()
+                return ending._replace(returncode=self.stop(pid))
+        return Ending(code)
+
+    def reason_to_stop(self, deadline: float | None) -> Ending | None:
+        if self._newly_interrupted():
+            return Ending(stopped="interrupted")
+        if deadline is not None and time.monotonic() >= deadline:
+            return Ending(stopped="timed-out")
+        return Ending(problem=problem) if (problem := self.trouble()) else None
+
+    def stop(self, pid: int, *, politely: bool = True) -> int | None:
+        """INT, then TERM, then KILL. Another Ctrl-C skips a wait."""
+        for number, seconds in _ESCALATION[0 if politely else 1 :]:
+            self.jail.signal(pid, number)
+            until = time.monotonic() + seconds
+            while time.monotonic() < until and not self._newly_interrupted():
+                if (code := self.jail.wait(pid, 0.05)) is not None:
+                    return code
+        return None
+
+    def _newly_interrupted(self) -> bool:
+        new, self._answered = self._interrupts.count > self._answered, self._interrupts.count
+        return new

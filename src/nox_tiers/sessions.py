@@ -1,0 +1,101 @@
+"""The nox sessions. Registering them loads the config and nothing heavier."""
+
+import os
+import sys
+from collections.abc import Callable
+from pathlib import Path
+
+import nox
+
+from nox_tiers.config.load import load
+from nox_tiers.config.project import Project, Variant
+from nox_tiers.errors import INTERRUPTED, ConfigError, TiersError
+
+_HELPERS = {
+    "build": "Write the binary, its archive and their checksums to dist/",
+    "check": "Fail where the workflows or the selected tests have drifted from the config",
+}
+
+
+def register_sessions(*, helpers: bool) -> None:
+    try:
+        project = load()
+        for name in _HELPERS.keys() & project.config.tier.keys() if helpers else ():
+            fix = "Rename the tier, or call nox_tiers.register(helpers=False)."
+            raise ConfigError(project.file, f"tier.{name}", "is the name of a helper session.", fix)
+    except TiersError as error:
+        print(f"error: {error}", file=sys.stderr)
+        raise SystemExit(error.exit_code) from None
+    for name in project.config.tier:
+        _register_tier(project, name)
+    for name in _HELPERS if helpers else ():
+        _register_helper(name)
+
+
+def _register_tier(project: Project, name: str) -> None:
+    tier, variants = project.config.tier[name], project.variants[name]
+
+    def run(session: nox.Session, **row: str) -> None:
+        _conclude(session, lambda: _run(session, project, project.select(name, row)[0]))
+
+    run.__doc__ = tier.description
+    keys, rows = list(tier.matrix), [nox.param(*variant.row.values()) for variant in variants]
+    nox.session(
+        name=name,
+        venv_backend="none",
+        default="pull_request" in tier.ci.triggers,
+        allow_parallel=True,
+    )(nox.parametrize(keys, rows)(run) if keys else run)
+
+
+def _register_helper(name: str) -> None:
+    def run(session: nox.Session) -> None:
+        from nox_tiers.cli import main
+
+        _conclude(session, lambda: main([name, *session.posargs]))
+
+    run.__doc__ = _HELPERS[name]
+    nox.session(name=name, venv_backend="none", default=False, allow_parallel=True)(run)
+
+
+def _conclude(session: nox.Session, action: Callable[[], int]) -> None:
+    from nox_tiers.cli import guarded
+
+    code = guarded(action)
+    if code == INTERRUPTED:
+        raise KeyboardInterrupt  # or nox would go on to the next session
+    if code:
+        session.error(f"exit code {code}")
+
+
+def _run(session: nox.Session, project: Project, variant: Variant) -> int:
+    import msgspec
+
+    from nox_tiers.commands.running import run_variant
+    from nox_tiers.options import parse_options
+    from nox_tiers.run import plan_for
+
+    options = parse_options(session.posargs, Path(session.invoked_from))
+    if variant not in project.select(variant.tier, options.row):
+        session.skip("--row chose another row")
+    beside_others = "--parallel-worker" in sys.argv
+    options = msgspec.structs.replace(options, beside_others=beside_others)
+    if options.plan:
+        from nox_tiers.commands.preview import show_plans
+
+        return show_plans([plan_for(project, variant, options)])
+    named = bool(options.row) or any(f"{variant.tier}(" in word for word in _typed(beside_others))
+    report = run_variant(project, variant, options, named=named)
+    if report.status == "not-run":  # an optional row: "success" would be untrue
+        session.skip("not run")
+    return report.exit_code
+
+
+def _typed(in_worker: bool) -> list[str]:
+    """The user's own nox command. Under `nox -j`, ours names every row."""
+    words = sys.argv
+    if in_worker:
+        import psutil
+
+        words = psutil.Process(os.getppid()).cmdline()
+    return [*words, os.environ.get("NOXSESSION", "")]

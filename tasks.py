@@ -1,0 +1,3 @@
+from nox_tiers.tasks import namespace
+
+__all__ = ["namespace"]
