@@ -16,6 +16,7 @@ from nox_tiers.apm.preconditions import RUNTIMES
 from nox_tiers.model import ModelClient, Reply, ToolCall
 from nox_tiers.testing import Call, Scenario
 
+pytest_plugins = ["nox_tiers.apm.journeys.fixtures"]
 pytestmark = pytest.mark.requires_apm_binary
 
 SCRIPTS = {

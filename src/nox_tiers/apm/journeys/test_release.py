@@ -16,6 +16,7 @@ from nox_tiers.apm.packages import PackageFactory
 from nox_tiers.apm.preconditions import RUNTIMES
 from nox_tiers.testing import Scenario
 
+pytest_plugins = ["nox_tiers.apm.journeys.fixtures"]
 pytestmark = pytest.mark.requires_apm_binary
 
 _TOKENS = ("GITHUB_TOKEN", "GITHUB_APM_PAT", "GH_TOKEN", "GITHUB_MODELS_KEY")
