@@ -25,7 +25,7 @@ from nox_tiers.provision.inputs import fingerprint, list_inputs
 from nox_tiers.provision.interpreter import Interpreter, find_interpreter
 from nox_tiers.provision.tools import find_tool
 from nox_tiers.sandbox.home import make_home
-from nox_tiers.sandbox.launchers import expose_tools, tool_folders
+from nox_tiers.sandbox.launchers import expose_tools
 
 _LOCK_FILES = ("go.mod", "go.sum", "Cargo.toml", "Cargo.lock", "package-lock.json", "uv.lock")
 
@@ -167,7 +167,7 @@ class Build:
         self, work: Path, environment: Environment | None, places: dict[str, str]
     ) -> dict[str, str]:
         expose_tools(self._tools, work / "bin")
-        path = [str(work / "bin"), *tool_folders(self._tools)]
+        path = [str(work / "bin")]
         path += [str(environment.python.parent)] if environment else []
         return {
             **make_home(work / "home", work / "tmp"),

@@ -1,12 +1,32 @@
 """Small programs that start another one. Unlike a link, overwriting one harms nothing else."""
 
 import shlex
-import subprocess
+import sys
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from nox_tiers.handoff import Tool
-from nox_tiers.platforms import WINDOWS
+from nox_tiers.platforms import EXE, WINDOWS
+
+# Windows has no exec. So this waits, leaves Ctrl-C to the command, and takes the command (but not
+# its daemons) along if it is killed. It runs on a bare Python, which has no pywin32.
+_RELAY = """\
+import ctypes, os, signal, struct, subprocess, sys
+command, env, path = {settings!r}
+os.environ.update(env)
+if path:
+    os.environ["PATH"] = path + os.pathsep + os.environ.get("PATH", "")
+for number in (signal.SIGINT, signal.SIGBREAK):
+    signal.signal(number, lambda *_: None)
+KILL_ON_CLOSE, SILENT_BREAKAWAY, EXTENDED_LIMITS = 0x2000, 0x1000, 9
+kernel = ctypes.windll.kernel32
+job = kernel.CreateJobObjectW(None, None)
+limits = struct.pack("16xI124x", KILL_ON_CLOSE | SILENT_BREAKAWAY)
+kernel.SetInformationJobObject(job, EXTENDED_LIMITS, limits, len(limits))
+child = subprocess.Popen(command + sys.argv[1:], close_fds=False)
+kernel.AssignProcessToJobObject(job, int(child._handle))
+kernel.ExitProcess(child.wait())
+"""
 
 
 def write_launcher(
@@ -18,30 +38,38 @@ def write_launcher(
 ) -> Path:
     """Write `folder/name`, which runs `command` with `env` set and `path` first on PATH."""
     folder.mkdir(parents=True, exist_ok=True)
-    settings = (env or {}).items()
-    if WINDOWS:
-        launcher = folder / f"{name}.cmd"
-        lines = [f'set "{key}={value}"' for key, value in settings]
-        lines = [line.replace("%", "%%") for line in (*lines, subprocess.list2cmdline(command))]
-        lines[-1] += " %*"
-        lines = ["@echo off", "setlocal", *([f'set "PATH={path};%PATH%"'] if path else []), *lines]
-    else:
-        launcher = folder / name
-        lines = ["#!/bin/sh", *(f"export {key}={shlex.quote(value)}" for key, value in settings)]
-        lines += [f'export PATH={shlex.quote(path)}:"$PATH"'] if path else []
-        lines += [f'exec {shlex.join(command)} "$@"']
-    launcher.write_text("\n".join(lines) + "\n", encoding="utf-8")
-    launcher.chmod(0o755)
+    launcher = folder / f"{name.removesuffix(EXE)}{EXE}"
+    write = _write_program if WINDOWS else _write_shell_script
+    write(launcher, command, env or {}, path)
     return launcher
 
 
 def expose_tools(tools: Sequence[Tool], folder: Path) -> None:
     """Make these tools reachable from `folder`, without the programs that lie beside them."""
-    for tool in () if WINDOWS else tools:
+    for tool in tools:
         toolchain = str(tool.toolchain) if tool.toolchain else None
         write_launcher(folder, tool.name, [str(tool.path)], path=toolchain)
 
 
-def tool_folders(tools: Sequence[Tool]) -> list[str]:
-    """What Windows needs on PATH instead, as a program cannot start a .cmd by its bare name."""
-    return [str(tool.path.parent) for tool in tools] if WINDOWS else []
+def _write_shell_script(
+    launcher: Path, command: Sequence[str], env: Mapping[str, str], path: str | None
+) -> None:
+    lines = ["#!/bin/sh", *(f"export {key}={shlex.quote(value)}" for key, value in env.items())]
+    lines += [f'export PATH={shlex.quote(path)}:"$PATH"'] if path else []
+    lines += [f'exec {shlex.join(command)} "$@"']
+    launcher.write_text("\n".join(lines) + "\n", encoding="utf-8")
+    launcher.chmod(0o755)
+
+
+def _write_program(
+    launcher: Path, command: Sequence[str], env: Mapping[str, str], path: str | None
+) -> None:
+    """An .exe, as pip makes them: a .cmd mangles arguments, and cannot be started by bare name."""
+    from distlib.scripts import ScriptMaker  # type: ignore[import-untyped]
+
+    maker = ScriptMaker(None, str(launcher.parent))
+    maker.variants = {""}
+    maker.executable = f'"{getattr(sys, "_base_executable", sys.executable)}" -I -S -B'
+    # distlib fills its template with `%`.
+    maker.script_template = _RELAY.format(settings=([*command], {**env}, path)).replace("%", "%%")
+    maker.make(f"{launcher.stem}.py = unused:unused")

@@ -16,7 +16,7 @@ from nox_tiers.handoff import Provided
 from nox_tiers.plan import MODEL_URL, Plan
 from nox_tiers.platforms import WINDOWS, base_path
 from nox_tiers.sandbox.home import home_variables, make_home
-from nox_tiers.sandbox.launchers import expose_tools, tool_folders, write_launcher
+from nox_tiers.sandbox.launchers import expose_tools, write_launcher
 from nox_tiers.sandbox.workspace import Folders
 
 
@@ -118,7 +118,7 @@ def _path(plan: Plan, provided: Provided, folders: Folders, declared: str | None
     entries += [str(Path(provided.binary.path).parent)] if provided.binary and WINDOWS else []
     entries.append(str(folders.bin))
     entries += [str(provided.environment.python.parent)] if provided.environment else []
-    entries += [*tool_folders(provided.tools), *([declared] if declared else []), *base_path()]
+    entries += [*([declared] if declared else []), *base_path()]
     return os.pathsep.join(dict.fromkeys(entries))
 
 
