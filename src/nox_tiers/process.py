@@ -45,9 +45,10 @@ class Family:
     ) -> "subprocess.Popen[bytes]":
         # Marks add up, so that an outer family still finds the members of an inner one.
         marks = f"{os.environ.get(MARKER, '')} {self._mark}".strip()
-        launch = subprocess.Popen
         if sys.platform == "win32":
             launch = self._job.popen
+        else:
+            launch = subprocess.Popen
         child = launch(
             argv,
             env={**env, MARKER: marks},
@@ -86,6 +87,8 @@ class Family:
     def _owns(self, process: "psutil.Process") -> bool:
         import psutil
 
+        if sys.platform == "win32":
+            raise NotImplementedError
         try:
             return process.status() != psutil.STATUS_ZOMBIE and (
                 any(os.getsid(process.pid) == child.pid for child in self._children)
@@ -97,7 +100,8 @@ class Family:
 
 def signal_group(child: "subprocess.Popen[bytes]", number: int) -> None:
     """Signal a child of a `Family`, and the processes in its group."""
-    with contextlib.suppress(OSError):
+    # With no console, Python 3.11 on Windows terminates the child and raises SystemError.
+    with contextlib.suppress(OSError, SystemError):
         if sys.platform == "win32":
             child.send_signal(signal.CTRL_BREAK_EVENT if number == signal.SIGINT else number)
         else:

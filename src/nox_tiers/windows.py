@@ -4,7 +4,7 @@ import subprocess
 import sys
 import time
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, cast
 
 assert sys.platform == "win32"
 
@@ -19,7 +19,7 @@ class Job:
     """Its members cannot leave it, and Windows ends them when we end, however that happens."""
 
     def __init__(self) -> None:
-        self._handle: Any = win32job.CreateJobObject(None, "")  # type: ignore[func-returns-value]
+        self._handle = cast(Any, win32job).CreateJobObject(None, "")  # its stub says None
         kind = win32job.JobObjectExtendedLimitInformation
         limits = win32job.QueryInformationJobObject(self._handle, kind)
         limits["BasicLimitInformation"]["LimitFlags"] = win32job.JOB_OBJECT_LIMIT_KILL_ON_JOB_CLOSE

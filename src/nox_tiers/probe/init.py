@@ -14,6 +14,8 @@ import socket
 import struct
 import sys
 
+assert sys.platform == "linux"
+
 NEW_MOUNTS, NEW_IPC, NEW_USER = 0x20000, 0x8000000, 0x10000000
 NEW_PIDS, NEW_NETWORK = 0x20000000, 0x40000000
 RECURSIVE_SLAVE, NO_SUID_OR_DEVICES = 0x4000 | 0x80000, 0x2 | 0x4

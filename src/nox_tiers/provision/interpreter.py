@@ -42,7 +42,7 @@ def installed_interpreter(declared: str | None) -> Interpreter | None:
             path = Path(uv("Looking for Python", find).strip())
             # A shim is asked who is behind it: shims stop working under another HOME.
             ask = "import platform, sys; print(platform.python_version(), sys.executable)"
-            answer = process.check("Starting Python", [path, "-Ic", ask], env=os.environ)
+            answer = process.check("Starting Python", [path, "-IXutf8", "-c", ask], env=os.environ)
             version, executable = answer.strip().split(" ", 1)
             if is_version(version, declared):
                 return Interpreter(Path(executable).resolve(), version)

@@ -66,7 +66,7 @@ class NamespaceJail:
     """The orchestrator's side of `probe/init.py`."""
 
     def __init__(self, *, deny_network: bool, visible: Sequence[Path] = ()) -> None:
-        self._channel, theirs = socket.socketpair(socket.AF_UNIX, socket.SOCK_SEQPACKET)
+        self._channel, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
         self._exits: dict[int, int] = {}
         mode = ["deny" if deny_network else "allow"]
         mode += ["keep-shm"] * any(path.is_relative_to("/dev/shm") for path in visible)
@@ -88,6 +88,8 @@ class NamespaceJail:
     def start(
         self, argv: Sequence[str], env: Mapping[str, str], cwd: Path, stdin: int, output: int
     ) -> int:
+        if sys.platform == "win32":
+            raise NotImplementedError
         with tempfile.TemporaryFile() as order:
             marshal.dump((list(argv), dict(env), str(cwd)), order)
             order.seek(0)
