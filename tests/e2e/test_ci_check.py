@@ -66,8 +66,17 @@ def test_a_tier_must_cover_its_family(check):
     check(config)
 
 
-def test_covers_must_name_a_tier(check):
-    assert "Did you mean `app`?" in check('check.covers.ap = "lifecycle"\n' + TIER, code=2)
+@pytest.mark.parametrize(
+    ("entry", "code", "message"),
+    [
+        ('ap = "lifecycle"', 2, "Did you mean `app`?"),
+        ('app = "lifecycle and"', 2, "is not a marker expression"),
+        ('app = "lifecylce"', 1, "no test matches `lifecylce`"),
+        ('app = "not (smoke or lifecycle) and manual"', 1, "leaves out 1 test"),
+    ],
+)
+def test_covers_is_never_met_by_a_mistake(check, entry, code, message):
+    assert message in check(f"{ALLOW_ALL}check.covers.{entry}\n{TIER}", code)
 
 
 def test_tests_outside_ci_are_listed_wherever_they_are(project, check):

@@ -116,7 +116,7 @@ def test_a_pull_request_reaches_a_green_gate(green):
     table = " ".join(green.logs["tiers-gate"].split())
     assert f"unit {PLATFORM} 2/2 4 0 0 100.0% passed" in table
     assert f"docs {PLATFORM} - - - - - not due" in table
-    assert "hello world" in green.logs["smoke"]
+    assert "\nhello world\n" in green.logs["smoke"]
     (report,) = green.artifacts.glob("*-evidence-smoke-*/*/latest.json")
     assert '"origin": "dist"' in report.read_text()
 

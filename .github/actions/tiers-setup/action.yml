@@ -55,3 +55,8 @@ runs:
       with:
         path: ${{ runner.temp }}/nox-tiers/binaries
         key: tiers-binaries-${{ runner.os }}-${{ runner.arch }}-${{ inputs.cache }}-${{ github.sha }}
+    - if: inputs.project-steps == 'true'
+      uses: actions/setup-node@820762786026740c76f36085b0efc47a31fe5020
+      with:
+        node-version: '24'
+        package-manager-cache: false

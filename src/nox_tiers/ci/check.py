@@ -6,7 +6,7 @@ from fnmatch import fnmatchcase
 from nox_tiers import console
 from nox_tiers.ci.changes import matching
 from nox_tiers.ci.expected import duties, events_in_use
-from nox_tiers.ci.selection import Selections, Tests
+from nox_tiers.ci.selection import Selections, Tests, marker_test
 from nox_tiers.ci.workflows import drift
 from nox_tiers.config.project import Project, Variant
 from nox_tiers.config.schema import platform_names
@@ -15,8 +15,8 @@ from nox_tiers.platforms import current
 
 
 def check(project: Project) -> int:
-    for tier in project.config.check.covers:
-        _require_pytest_tier(project, tier)
+    for tier, markers in project.config.check.covers.items():
+        _check_covers_entry(project, tier, markers)
     problems = 0
     for problem in _problems(project):
         console.error(problem)
@@ -29,11 +29,17 @@ def check(project: Project) -> int:
     return 0
 
 
-def _require_pytest_tier(project: Project, tier: str) -> None:
+def _check_covers_entry(project: Project, tier: str, markers: str) -> None:
     known = [name for name in project.variants if _pytest_variants(project, name)]
     if tier not in known:
         cause = f"there is no enabled pytest tier `{tier}`."
         raise ConfigError(project.file, "check.covers", cause, suggest(tier, known))
+    try:
+        marker_test(markers)
+    except SyntaxError:
+        cause = f"`{markers}` is not a marker expression."
+        fix = "Use markers' names with `and`, `or`, `not` and brackets."
+        raise ConfigError(project.file, f"check.covers.{tier}", cause, fix) from None
 
 
 def _problems(project: Project) -> Iterator[str]:
@@ -82,11 +88,15 @@ def _gaps(
     project: Project, selections: Selections, selected: dict[str, Tests], broken: bool
 ) -> Iterator[str]:
     for tier, markers in project.config.check.covers.items():
-        own = {t for variant in _pytest_variants(project, tier) for t in selected[variant.session]}
-        family = selections.everything(markers)
+        variants, matches = _pytest_variants(project, tier), marker_test(markers)
+        own = {test for variant in variants for test in selected[variant.session]}
+        known = dict(selections.everything)
+        for variant in (variant for variant in variants if variant.settings.modules):
+            known |= selections.unfiltered(variant)
+        family = {test for test, names in known.items() if matches(names)}
         if not family:
             yield f"check.covers.{tier}: no test matches `{markers}`.\n  Correct the expression."
-        elif own and (left_out := family.keys() - own):
+        elif own and (left_out := family - own):
             head = f"Tier {tier} must cover `{markers}`, and leaves out {_count(len(left_out))}:"
             yield _listing(head, left_out, "Widen its paths or markers, or change check.covers.")
     if broken:  # the broken tier's tests would all be listed, and bury its message
@@ -98,9 +108,7 @@ def _gaps(
         for target in duty.targets
         for test in selected.get(target.variant.session, ())
     }
-    unselected = {
-        test: marks for test, marks in selections.everything().items() if test not in in_ci
-    }
+    unselected = {test: marks for test, marks in selections.everything.items() if test not in in_ci}
     allowances = project.config.check.allow_unselected
     forgotten = {test for test in unselected if not _allowed(test, unselected[test], allowances)}
     if allowed := len(unselected) - len(forgotten):

@@ -1,12 +1,15 @@
 """Which tests a tier selects, and which the project has. Each question is put to pytest once."""
 
+import ast
+import contextlib
 import functools
+from collections.abc import Callable, Collection
 from pathlib import PurePosixPath
 
 import msgspec
 
 from nox_tiers.config.project import Project, Variant
-from nox_tiers.errors import PrerequisiteError, TiersError
+from nox_tiers.errors import TiersError
 from nox_tiers.files import digest_of
 from nox_tiers.run import collect
 
@@ -33,44 +36,68 @@ class Selections:
             raise answer
         return answer
 
-    def everything(self, markers: str = "") -> Tests:
-        """The project's tests that match an expression, whichever tier selects them."""
-        answers = [self.of(_changed(source, markers=markers)) for source in self._sources]
-        return {test: names for answer in answers for test, names in answer.items()}
+    def unfiltered(self, variant: Variant) -> Tests:
+        """All that is in a tier's paths or modules."""
+        return self.of(_unfiltered(variant))
 
     @functools.cached_property
-    def _sources(self) -> list[Variant]:
-        """What collects every test: pytest's own `testpaths`, then the tiers' paths beyond them."""
-        variants = [
-            _changed(variant, markers="", args=_plugin_options(variant.settings.args))
-            for variants in self._project.variants.values()
-            for variant in variants
-            if variant.settings.is_pytest
-        ]
-        local = [variant for variant in variants if variant.settings.paths is not None]
-        sources = [self._default_source(local)] if local else []
+    def everything(self) -> Tests:
+        """The project's own tests: pytest's `testpaths`, then the tiers' paths beyond them."""
+        variants = [each for rows in self._project.variants.values() for each in rows]
+        with_paths = [variant for variant in variants if variant.settings.paths is not None]
+        # The largest tier is the likeliest to have the packages that every test needs.
+        local = [*map(_unfiltered, sorted(with_paths, key=self._size, reverse=True))]
+        tests = dict(self._in_testpaths(local)) if local else {}
         for variant in sorted(local, key=lambda each: min(map(len, each.settings.paths or [""]))):
-            files = {_file(test) for source in sources for test in self.of(source)}
+            files = set(map(_file, tests))
             paths = [_file(path) for path in variant.settings.paths or ()]
-            beyond = [p for p in paths if not any(file.is_relative_to(p) for file in files)]
-            if beyond:
-                sources.append(_changed(variant, paths=list(map(str, beyond))))
-        return sources + [variant for variant in variants if variant.settings.modules]
+            if beyond := [p for p in paths if not any(file.is_relative_to(p) for file in files)]:
+                tests |= self.of(_changed(variant, paths=list(map(str, beyond))))
+        return tests
 
-    def _default_source(self, variants: list[Variant]) -> Variant:
-        """Tiers may have different packages: take the first whose own can import every test."""
-        errors = []
-        for variant in {str(v.settings.python): v for v in reversed(variants)}.values():
-            source = _changed(variant, paths=[])
-            try:
-                self.of(source)
-            except PrerequisiteError:
-                raise
-            except TiersError as error:
-                errors.append(error)
-            else:
-                return source
-        raise errors[0]
+    def _size(self, variant: Variant) -> int:
+        with contextlib.suppress(TiersError):
+            return len(self.of(variant))
+        return 0
+
+    def _in_testpaths(self, variants: list[Variant]) -> Tests:
+        """Tiers may have different packages: ask the first whose own can import every test."""
+        environments: dict[str, Variant] = {}
+        for variant in variants:
+            environments.setdefault(str(variant.settings.python), variant)
+        *others, last = (_changed(variant, paths=[]) for variant in environments.values())
+        for variant in others:
+            with contextlib.suppress(TiersError):
+                return self.of(variant)
+        return self.of(last)
+
+
+def marker_test(expression: str) -> Callable[[Collection[str]], bool]:
+    """Whether a test's markers match. One pytest cannot say: each tier registers its own names.
+
+    Raises SyntaxError for anything but names, `and`, `or`, `not` and brackets.
+    """
+
+    def compiled(node: ast.expr) -> Callable[[Collection[str]], bool]:
+        match node:
+            case ast.Name(name):
+                return lambda markers: name in markers
+            case ast.UnaryOp(ast.Not(), operand):
+                inner = compiled(operand)
+                return lambda markers: not inner(markers)
+            case ast.BoolOp(operator, operands):
+                join, parts = (
+                    all if isinstance(operator, ast.And) else any,
+                    [*map(compiled, operands)],
+                )
+                return lambda markers: join(part(markers) for part in parts)
+        raise SyntaxError(expression)
+
+    return compiled(ast.parse(" ".join(expression.split()), mode="eval").body)
+
+
+def _unfiltered(variant: Variant) -> Variant:
+    return _changed(variant, markers="", args=_plugin_options(variant.settings.args))
 
 
 def _changed(variant: Variant, **settings: object) -> Variant:
