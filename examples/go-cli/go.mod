@@ -1,0 +1,3 @@
+module example.invalid/pmguard
+
+go 1.21
