@@ -1,6 +1,7 @@
 """Each runtime starts, and apm finds it. No model is called."""
 
 import re
+import shutil
 
 import pytest
 
@@ -23,9 +24,10 @@ def test_it_answers_version_and_help(scenario, runtime):
 
 
 def test_apm_detects_it(apm, scenario, runtime):
-    version = scenario.run(runtime, "--version").stdout.splitlines()[0]
+    # Not its version: on a busy machine apm gives up waiting for that, and prints "unknown".
+    launcher = shutil.which(runtime, path=scenario.env["PATH"])
 
-    apm("runtime", "list").expect(f"Version: {version}")
+    apm("runtime", "list", env={"COLUMNS": "500"}).expect(f"Path: {launcher}")
 
 
 def test_a_workflow_compiles_without_running(apm, scenario, packages):

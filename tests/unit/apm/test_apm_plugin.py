@@ -109,3 +109,14 @@ def test_release_validation_fails_an_apm_that_only_prints_a_version(scenario):
     result = run_against(scenario, "print('APM CLI version 1.2.3')", *journey)
 
     result.expect("5 failed, 1 passed", "lacks 'Commands:'", "apm did not write")
+
+
+def test_the_kit_imports_only_what_a_tiers_environment_has(scenario):
+    absent = ["invoke", "msgspec", "nox", "platformdirs", "requests", "rich"]
+    code = (
+        f"import sys; sys.modules.update(dict.fromkeys({absent}))\n"
+        "from nox_tiers.apm import plugin\n"
+        "from nox_tiers.apm.journeys import fixtures, test_golden, test_release"
+    )
+
+    assert scenario.run(sys.executable, "-c", code).stderr == ""
