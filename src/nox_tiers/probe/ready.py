@@ -1,5 +1,6 @@
 """`ready.py PORT [PATH]` exits 0 once the port accepts, or once PATH on it answers below 400."""
 
+import signal
 import socket
 import sys
 import time
@@ -18,5 +19,7 @@ def answers(port: int, path: str) -> bool:
 
 
 if __name__ == "__main__":
+    signal.signal(signal.SIGINT, signal.SIG_DFL)  # a traceback would end up in the service's log
+    pause = 0.01
     while not answers(int(sys.argv[1]), "".join(sys.argv[2:])):
-        time.sleep(0.02)
+        time.sleep(pause := min(pause * 1.2, 0.5))

@@ -25,7 +25,7 @@ from nox_tiers.provision.uv import program_in, uv
 from nox_tiers.runner import PROBE
 
 PYTEST = ("pytest", "pytest-xdist")
-_KIT_NEEDS = ("psutil", "filelock", "msgspec", "ruamel.yaml", *(["pywin32", "distlib"] * WINDOWS))
+_KIT_NEEDS = ("psutil", "filelock", "ruamel.yaml", *(["pywin32", "distlib"] * WINDOWS))
 _PACKAGE = Path(nox_tiers.__file__).parent
 _PROBE_SOURCE = _PACKAGE / "probe" / "plugin.py"
 _DEFINING_FILES = ("uv.lock", "uv.toml", "setup.py", "setup.cfg")

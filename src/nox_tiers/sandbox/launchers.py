@@ -4,9 +4,12 @@ import shlex
 import sys
 from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from nox_tiers.handoff import Tool
 from nox_tiers.platforms import EXE, WINDOWS
+
+if TYPE_CHECKING:  # the test kit writes launchers too, and runs without msgspec
+    from nox_tiers.handoff import Tool
 
 # Windows has no exec. So this waits, leaves Ctrl-C to the command, and takes the command (but not
 # its daemons) along if it is killed. It runs on a bare Python, which has no pywin32.
@@ -44,7 +47,7 @@ def write_launcher(
     return launcher
 
 
-def expose_tools(tools: Sequence[Tool], folder: Path) -> None:
+def expose_tools(tools: Sequence["Tool"], folder: Path) -> None:
     """Make these tools reachable from `folder`, without the programs that lie beside them."""
     for tool in tools:
         toolchain = str(tool.toolchain) if tool.toolchain else None
