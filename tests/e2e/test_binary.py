@@ -1,0 +1,134 @@
+"""Which binary is tested, and what `build` writes."""
+
+import hashlib
+import os
+import shutil
+import tarfile
+
+import pytest
+from support.project import posix_only
+from support.tool import BUILD, DIST, builds, edit_tool, make_tool
+
+pytestmark = posix_only
+
+
+@pytest.fixture
+def tool(project):
+    make_tool(project)
+    return project
+
+
+def used(project, *options, **keywords):
+    """What the tested binary printed, and where it came from."""
+    output = project.tiers("run", "t", *options, **keywords)
+    printed = next(line for line in output.splitlines() if line.startswith("tool "))
+    return printed.split()[1], project.report()["binary"]["origin"]
+
+
+def foreign(project, name=f"{DIST}/tool"):
+    return project.write(name, "#!/bin/sh\necho tool foreign\n")
+
+
+def test_an_edit_rebuilds_and_neither_its_revert_nor_another_commit_does(tool):
+    first = tool.git("rev-parse", "HEAD")
+    assert used(tool) == ("one", "built")
+    edit_tool(tool, "two")
+    assert used(tool) == ("two", "built")
+    edit_tool(tool, "one")
+    tool.write("README.md")
+    second = tool.commit()
+    assert f"tool one {first[:7]}" in tool.tiers("run", "t")
+    assert (tool.report()["binary"]["stamp"], tool.report()["commit"]) == (first, second)
+    assert builds(tool) == 2
+    assert used(tool, "--rebuild") == ("one", "built")
+
+
+def test_build_writes_dist_for_this_commit_and_touches_nothing_else(tool):
+    tool.tiers("run", "t")
+    commit, mine = tool.commit(), tool.write("dist/mine.whl")
+    tool.nox("-s", "build")
+    folder, archive = tool.root / DIST, tool.root / f"{DIST}.tar.gz"
+    assert commit[:7] in tool.run(str(folder / "tool")).stdout
+    assert mine.exists()
+    assert tool.git("status", "--short") == ""
+    for checksum, file in ((f"{folder}.sha256", folder / "tool"), (f"{archive}.sha256", archive)):
+        recorded = (tool.root / checksum).read_text().split()[0]
+        assert recorded == hashlib.sha256(file.read_bytes()).hexdigest()
+    with tarfile.open(archive) as packed:
+        assert packed.getmember(f"{folder.name}/tool").mode & 0o111
+        assert packed.getmember(f"{folder.name}/tool.link").issym()
+    assert used(tool) == ("one", "dist")
+    assert tool.report()["binary"]["verified"]
+
+
+def test_a_failed_build_shows_its_log_and_leaves_the_last_one_whole(tool):
+    tool.tiers("build")
+    before = {path: path.read_bytes() for path in tool.root.glob("dist/**/*") if path.is_file()}
+    tool.write("build.sh", BUILD + "echo the compiler is sad; exit 1")
+    assert "the compiler is sad" in tool.tiers("build", code=3)
+    assert {path: path.read_bytes() for path in before} == before
+
+
+@pytest.mark.parametrize("ci", ["", "true"])
+def test_a_stale_or_altered_dist_is_passed_over(tool, ci):
+    tool.tiers("build")
+    edit_tool(tool, "two")
+    assert used(tool, env={"CI": ci}) == ("two", "built")
+    edit_tool(tool, "one")
+    tool.write(f"{DIST}/tool.dat", "altered")
+    assert used(tool, env={"CI": ci}) == ("one", "cache")
+
+
+def test_dist_with_no_receipt_is_used_in_ci_or_if_newer_and_is_unverified(tool):
+    binary = foreign(tool)
+    os.utime(binary, (2**31 - 1, 2**31 - 1))
+    assert used(tool) == ("foreign", "dist")
+    os.utime(binary, (1, 1))
+    assert used(tool) == ("one", "built")
+    binary.chmod(0o644)  # as a downloaded artifact has it
+    assert "unverified" in tool.tiers("run", "t", env={"CI": "true"})
+    assert tool.report()["binary"]["origin"] == "dist"
+
+
+def test_dist_with_a_wrong_checksum_or_that_does_not_start_is_an_error(tool):
+    foreign(tool)
+    checksum = tool.write(f"{DIST}.sha256", "0" * 64)
+    assert "Wrong checksum" in tool.tiers("run", "t", env={"CI": "true"}, code=3)
+    checksum.unlink()
+    tool.write(f"{DIST}/tool", "#!/bin/sh\necho no module named x; exit 1")
+    assert "no module named x" in tool.tiers("run", "t", env={"CI": "true"}, code=3)
+
+
+def test_an_archive_that_travelled_alone_is_unpacked(tool):
+    tool.tiers("build")
+    shutil.rmtree(tool.root / DIST)
+    shutil.rmtree(tool.env["TIERS_CACHE_DIR"])
+    assert used(tool, env={"CI": "true"}) == ("one", "dist")
+    assert (builds(tool), tool.report()["binary"]["verified"]) == (1, True)
+
+
+def test_a_named_binary_wins_and_a_bad_name_is_never_a_fallback(tool):
+    other = foreign(tool, "elsewhere/other")
+    assert used(tool, env={"TOOL": other}) == ("foreign", "variable")
+    assert used(tool, "--binary", "elsewhere/other", env={"TOOL": ""}) == ("foreign", "option")
+    for value, cause in (
+        ("", "is empty"),
+        ("nowhere", "not exist"),
+        ("build.sh", "not executable"),
+    ):
+        assert cause in tool.tiers("run", "t", env={"TOOL": value}, code=3)
+    assert builds(tool) == 0
+
+
+def test_path_is_searched_only_where_there_is_no_source(tool):
+    path = {"PATH": f"{foreign(tool, 'global/tool').parent}:{os.environ['PATH']}"}
+    assert used(tool, env=path) == ("one", "built")
+    tool.config('binary.name = "tool"\ntier.t = { binary = "built", command = ["tool"] }')
+    assert used(tool, env=path) == ("foreign", "path")
+    assert "nor on PATH" in tool.tiers("run", "t", code=3)
+
+
+def test_a_build_sees_neither_the_callers_secrets_nor_their_home(tool):
+    tool.write("build.sh", BUILD + 'touch ~/built; test -z "$GITHUB_TOKEN"')
+    tool.tiers("build", env={"GITHUB_TOKEN": "hush-hush", "HOME": tool.temp})
+    assert list(tool.temp.iterdir()) == []

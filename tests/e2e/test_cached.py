@@ -1,0 +1,94 @@
+"""`--cached` notices a change to any one of its inputs."""
+
+import os
+
+import pytest
+from support.project import posix_only
+
+pytestmark = posix_only
+CONFIG = """
+    binary = { name = "tool", path-variable = "TOOL" }
+    [tier.t]
+    command = ["sh", "-c", "echo really ran; exit $(cat ../code)"]
+    inputs = ["src"]
+    binary = "built"
+    tools = ["helper"]
+    pass-env = ["MODE"]
+    secrets = ["KEY"]
+    python.deps = []
+"""
+
+
+@pytest.fixture
+def passed(project):
+    """A project whose tier has just passed."""
+    project.config(CONFIG)
+    project.write("src/a.txt", "one")
+    project.write("../code", "0")
+    tool, _ = (project.write(f"../host/{name}", "#!/bin/sh\n#1") for name in ("tool", "helper"))
+    project.env |= {"TOOL": tool, "PATH": f"{tool.parent}:{os.environ['PATH']}", "KEY": "hush-hush"}
+    project.tiers("run", "t")
+    return project
+
+
+def edit_in_disguise(path, old, new):
+    """An edit that keeps the file's size and modification time."""
+    before = path.stat()
+    path.write_text(path.read_text().replace(old, new))
+    os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))
+    assert path.stat().st_size == before.st_size
+
+
+def is_reused(project, *options, code=0):
+    output = project.tiers("run", "t", "--cached", *options, code=code)
+    assert project.report()["cached"] is ("\nreally ran" not in output) is ("(cached)" in output)
+    return project.report()["cached"]
+
+
+CHANGES = {
+    "an input": lambda p: edit_in_disguise(p.root / "src/a.txt", "one", "two"),
+    "a new input": lambda p: p.write("src/b.txt"),
+    "an input's mode": lambda p: (p.root / "src/a.txt").chmod(0o755),
+    "the config": lambda p: p.config(CONFIG + 'env.A = "1"'),
+    "a variable": lambda p: p.env.update(MODE="fast"),
+    "a secret": lambda p: p.env.update(KEY="mums-word"),
+    "the binary": lambda p: edit_in_disguise(p.root / "../host/tool", "#1", "#2"),
+    "a tool": lambda p: edit_in_disguise(p.root / "../host/helper", "#1", "#2"),
+    "the Python environment": lambda p: p.write(
+        "pyproject.toml", '[project]\nname="a"\nversion="1"'
+    ),
+}
+
+
+@pytest.mark.parametrize("change", CHANGES)
+def test_any_one_change_is_noticed(passed, change):
+    CHANGES[change](passed)
+    assert not is_reused(passed)
+
+
+def test_a_pass_is_reused_while_nothing_that_matters_changes(passed):
+    passed.write("README.md", "not an input")
+    (passed.root / "src/a.txt").touch()
+    passed.env["UNRELATED"] = "1"
+    assert is_reused(passed)
+
+
+def test_a_later_failure_withdraws_the_pass(passed):
+    passed.write("../code", "1")
+    passed.tiers("run", "t", code=1)
+    assert not is_reused(passed, code=1)
+
+
+@pytest.mark.parametrize(("settings", "options"), [('network = "allow"', []), ("", ["extra"])])
+def test_a_networked_or_partial_run_is_never_reused(passed, settings, options):
+    passed.config(CONFIG + settings)
+    assert [is_reused(passed, *options) for _ in range(2)] == [False, False]
+
+
+def test_kept_bytecode_does_not_hide_an_edit_in_disguise(project):
+    project.pytest_tier("def test_it(): assert 1 == 1")
+    project.tiers("run", "t")
+    assert "1 passed" in project.tiers("run", "t", "--cached")
+    assert project.report()["cached"]
+    edit_in_disguise(project.root / "tests/test_it.py", "1 == 1", "1 == 2")
+    assert "1 failed" in project.tiers("run", "t", "--cached", code=1)

@@ -1,0 +1,126 @@
+"""The Python environment: from the lock file, made once, and apart from the user's own."""
+
+import os
+import platform
+import sys
+import zipfile
+from pathlib import Path
+
+import pytest
+from support.project import posix_only
+from uv import find_uv_bin
+
+MADE = "Making a Python"
+WHICH = '[tier.t]\ncommand = ["{python}", "-c", "import dep; print(\'dep\', dep.VERSION)"]\n'
+
+
+def wheel(project, version):
+    """A wheel of `dep`, with the console script `tool`."""
+    folder = project.root.parent / "wheels"
+    folder.mkdir(exist_ok=True)
+    with zipfile.ZipFile(folder / f"dep-{version}-py3-none-any.whl", "w") as archive:
+        info = f"dep-{version}.dist-info"
+        archive.writestr("dep.py", f"VERSION = {version!r}\ndef main(): print('the real tool')")
+        archive.writestr(
+            f"{info}/METADATA", f"Metadata-Version: 2.1\nName: dep\nVersion: {version}"
+        )
+        archive.writestr(f"{info}/WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true")
+        archive.writestr(f"{info}/entry_points.txt", "[console_scripts]\ntool = dep:main")
+        archive.writestr(f"{info}/RECORD", "")
+
+
+@pytest.fixture
+def app(project):
+    project.own_cache()
+    wheel(project, "1")
+    project.write(
+        "pyproject.toml",
+        """
+        project = { name = "app", version = "0", optional-dependencies.dev = ["dep"] }
+        tool.uv = { no-index = true, find-links = ["../wheels"] }
+        """,
+    )
+    project.config('python.extras = ["dev"]\n' + WHICH)
+    return project
+
+
+def test_the_lock_file_decides_and_the_users_venv_is_left_alone(app):
+    app.run(find_uv_bin(), "lock", "-p", sys.executable)
+    wheel(app, "2")
+    mine = app.write(".venv/mine")
+    stray = {"VIRTUAL_ENV": mine.parent, "UV_PROJECT_ENVIRONMENT": mine.parent}
+    assert "dep 1" in app.tiers("run", "t", env=stray)
+    assert list(mine.parent.iterdir()) == [mine]
+
+    app.write("source.py", "changed = True")
+    assert MADE not in app.tiers("run", "t")
+    app.run(find_uv_bin(), "lock", "-p", sys.executable, "--upgrade")
+    assert "dep 2" in app.tiers("run", "t")
+
+
+def test_without_a_lock_file_the_pyproject_decides(app):
+    assert "dep 1" in app.tiers("run", "t")
+    app.config('python.extras = ["tests"]\n' + WHICH)
+    assert "no extra `tests`" in app.tiers("run", "t", code=2)
+
+
+def test_a_requirements_file_is_an_input(app):
+    wheel(app, "2")
+    app.config('python.deps = ["-r requirements.txt"]\n' + WHICH)
+    for version in "21":
+        app.write("requirements.txt", f"dep=={version}")
+        assert f"dep {version}" in app.tiers("run", "t")
+    app.write("requirements.txt", "dep==9")
+    assert "Installing packages failed" in app.tiers("run", "t", code=3)
+
+
+def test_what_a_test_did_to_its_environment_does_not_reach_the_next_run(app):
+    app.write("spoil.py", "import dep; open(dep.__file__, 'w').write('VERSION = 666')")
+    app.config(f'python.extras = ["dev"]\n{WHICH}[tier.spoil]\ncommand = ["python", "spoil.py"]')
+    app.tiers("run", "spoil")
+    assert "dep 1" in app.tiers("run", "t")
+
+
+@posix_only
+def test_source_pins_the_console_script_over_dist_path_and_the_variable(app):
+    from nox_tiers.platforms import current
+
+    impostor = app.write(f"dist/tool-{current().name}/tool", "#!/bin/sh\necho an impostor")
+    app.config("""
+        python.extras = ["dev"]
+        binary = { name = "tool", path-variable = "TOOL" }
+        tier.t = { binary = "source", command = ["sh", "-c", "tool; $TOOL"] }
+    """)
+    env = {"TOOL": impostor, "PATH": f"{impostor.parent}:{os.environ['PATH']}"}
+    output = app.tiers("run", "t", env=env)
+    assert output.count("the real tool") == 2
+    assert "impostor" not in output
+
+
+def test_a_python_that_is_not_there_warns_and_is_an_error_when_strict(project):
+    project.config('python.version = "3.99"\ntier.t.command = ["python", "-V"]')
+    assert f"Python {platform.python_version()}, not 3.99" in project.tiers("run", "t")
+    assert "Python 3.99 was not found" in project.tiers("run", "t", "--strict", code=3)
+
+
+@posix_only
+def test_a_version_that_only_pyenv_has_is_found(project, monkeypatch):
+    from nox_tiers.provision import interpreter
+
+    version, real = platform.python_version(), interpreter.own_interpreter().path
+    python = project.root / "pyenv" / "versions" / version / "bin" / "python"
+    python.parent.mkdir(parents=True)
+    python.symlink_to(real)
+    monkeypatch.setenv("PYENV_ROOT", str(project.root / "pyenv"))
+    monkeypatch.setenv("PATH", str(project.temp))
+    monkeypatch.setattr(interpreter.platform, "python_version", lambda: "3.0.0")
+    assert interpreter.installed_interpreter(version) == (real, version)
+
+
+def test_the_kit_is_there_only_when_asked_for(project):
+    test = "def test_it():\n import nox_tiers.testing as kit; print('kit at', kit.__file__)"
+    project.pytest_tier(test)
+    assert "No module named 'nox_tiers'" in project.tiers("run", "t", code=1)
+    project.pytest_tier(test, "python.kit = true")
+    found = project.tiers("run", "t", "-s").partition("kit at ")[2].splitlines()[0]
+    assert Path(found).is_relative_to(project.env["TIERS_CACHE_DIR"])

@@ -1,0 +1,66 @@
+"""`tiers validate`, for a project that names a validation tier of its own."""
+
+import shutil
+import struct
+
+import pytest
+from support.project import linux_only
+from support.tool import DIST, make_tool
+
+pytestmark = linux_only
+RULES = '[validate]\ntier = "t"\ndeny-libraries = ["libssl.so*"]\n'
+
+
+@pytest.fixture
+def built(project):
+    make_tool(project, RULES)
+    project.tiers("build")
+    return project
+
+
+@pytest.mark.parametrize("artifact", [DIST, f"{DIST}/tool", f"{DIST}.tar.gz", "dist/all.zip"])
+def test_each_form_of_artifact_is_run_as_a_copy(built, artifact):
+    shutil.make_archive(built.root / "dist/all", "zip", built.root / DIST)
+    output = built.tiers("validate", artifact, "--expect-version", "one")
+    assert ("Checksum: matches" in output) is (artifact != "dist/all.zip")
+    assert not built.report()["binary"]["path"].startswith(str(built.root))
+
+
+def native(project, machine=None):
+    content = bytearray(shutil.copy("/bin/true", project.root / DIST / "tool").read_bytes())
+    if machine:
+        struct.pack_into("<H", content, 18, machine)
+    (project.root / DIST / "tool").write_bytes(content)
+    (project.root / f"{DIST}.sha256").unlink()
+
+
+def truncate(project):
+    archive = project.root / f"{DIST}.tar.gz"
+    archive.write_bytes(archive.read_bytes()[:-40])
+    (project.root / f"{DIST}.tar.gz.sha256").unlink()
+
+
+def mach_o(project):
+    native(project)
+    (project.root / DIST / "tool").write_bytes(b"\xcf\xfa\xed\xfe\x0c\0\0\x01")
+
+
+@pytest.mark.parametrize(
+    ("spoil", "arguments", "cause"),
+    [
+        (lambda p: p.write(f"{DIST}.tar.gz.sha256", "0" * 64), f"{DIST}.tar.gz", "Wrong checksum"),
+        (lambda p: p.write(f"{DIST}/tool", "#!/bin/sh\n"), DIST, "Wrong checksum"),
+        (truncate, f"{DIST}.tar.gz", "truncated"),
+        (lambda p: native(p, machine=243), DIST, "Wrong OS or architecture"),
+        (mach_o, DIST, "it is for darwin-arm64"),
+        (native, f"{DIST} --max-glibc 2.1", "above the ceiling of 2.1"),
+        (lambda p: p.write(f"{DIST}/_internal/libssl.so.3"), DIST, "_internal/libssl.so.3"),
+        (lambda p: None, f"{DIST} --expect-version on", "Wrong version: expected on"),
+        (lambda p: p.git("tag", "v2.0"), DIST, "Wrong version: expected v2.0"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_a_bad_artifact_fails_with_its_cause_before_any_test(built, spoil, arguments, cause):
+    spoil(built)
+    assert cause in built.tiers("validate", *arguments.split(), code=1)
+    assert not (built.root / ".tiers").exists()
