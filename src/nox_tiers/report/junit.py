@@ -1,5 +1,6 @@
 """Reading the JUnit that pytest, gotestsum, cargo-nextest and Node's test runner write."""
 
+import re
 from collections import Counter
 from pathlib import Path
 from typing import NamedTuple
@@ -8,6 +9,7 @@ from xml.etree import ElementTree
 from nox_tiers.report.record import Counts, Outcome
 
 COLLECTION_SKIP = "collection skipped"
+_GO_LOG_LINE = re.compile(r"^ +\S+\.go:\d+: (.*)", re.MULTILINE)
 
 
 class Case(NamedTuple):
@@ -45,6 +47,8 @@ def _case(element: ElementTree.Element) -> Case:
     if kind != "todo" and any(child.tag in ("failure", "error") for child in element):
         return Case(name, "failed")
     if skipped is None:
+        if _stands_for_a_file(element):
+            return Case(name, "skipped", "the file ran no tests")
         return Case(name, "passed")
     message = skipped.get("message") or skipped.text or ""
     at_collection = message == COLLECTION_SKIP
@@ -52,6 +56,23 @@ def _case(element: ElementTree.Element) -> Case:
         message = (
             (skipped.text or message).rpartition("Skipped: ")[2].removesuffix(")").rstrip("'\"")
         )
-    lines = [line.strip() for line in message.splitlines() if not line.startswith(("===", "---"))]
-    reason = next(filter(None, lines), "no reason given")
-    return Case(name, "skipped", f"xfail: {reason}" if "xfail" in kind else reason, at_collection)
+    return Case(name, "skipped", _reason(message, kind), at_collection)
+
+
+def _stands_for_a_file(element: ElementTree.Element) -> bool:
+    """Node reports a file in which no test ran, as when a filter matched none, as a pass."""
+    name = element.get("name", "")
+    # Older versions of Node give no `file`, and name the case by its absolute path.
+    file = element.get("file", name if Path(name).is_absolute() else "")
+    is_script = name.endswith((".js", ".cjs", ".mjs", ".ts", ".cts", ".mts"))
+    return element.get("classname") == "test" and is_script and file.endswith(name)
+
+
+def _reason(message: str, kind: str) -> str:
+    if message.startswith("=== RUN"):  # gotestsum gives the test's whole log; t.Skip writes last
+        message = "".join(_GO_LOG_LINE.findall(message)[-1:])
+    reason = message.strip().partition("\n")[0].strip()
+    if reason in ("", "true"):  # Node's word for a bare `skip` or `todo`
+        reason = "no reason given"
+    label = next((word for word in ("xfail", "todo") if word in kind), None)
+    return f"{label}: {reason}" if label else reason
