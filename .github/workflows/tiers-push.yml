@@ -225,6 +225,42 @@ jobs:
           include-hidden-files: true
           if-no-files-found: warn
 
+  pythons:
+    name: pythons (${{ matrix.label }})
+    strategy:
+      fail-fast: false
+      matrix:
+        include:
+          - label: 3.11, linux-x86_64
+            session: pythons(python='3.11')
+            cache: pythons-3.11
+          - label: 3.13, linux-x86_64
+            session: pythons(python='3.13')
+            cache: pythons-3.13
+    runs-on: ubuntu-24.04
+    timeout-minutes: 30
+    steps:
+      - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
+        with:
+          persist-credentials: false
+      - uses: ./.github/actions/tiers-setup # zizmor: ignore[self-repository]
+        with:
+          cache: ${{ matrix.cache }}
+      - name: Run pythons
+        env:
+          TIERS_CACHE_DIR: ${{ runner.temp }}/nox-tiers
+          TIERS_SESSION: ${{ matrix.session }}
+        run: nox -s "$TIERS_SESSION"
+      - name: Keep the evidence
+        if: always()
+        uses: actions/upload-artifact@bbbca2ddaa5d8feaa63e36b76fdaad77386f024f # v7.0.0
+        with:
+          name: tiers-push-evidence-pythons-linux-x86_64-${{ strategy.job-index }}
+          path: .tiers/pythons
+          overwrite: true
+          include-hidden-files: true
+          if-no-files-found: warn
+
   tiers-gate:
     name: Tiers gate
     needs:
@@ -234,6 +270,7 @@ jobs:
       - core_smoke
       - runtime_smoke
       - tests
+      - pythons
     if: always()
     runs-on: ubuntu-24.04
     timeout-minutes: 15

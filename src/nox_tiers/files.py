@@ -9,6 +9,10 @@ import stat
 from collections.abc import Container, Iterator
 from pathlib import Path
 
+from nox_tiers.platforms import WINDOWS
+
+_JUNCTION = 0xA0000003  # how Windows tags its own kind of link to a folder
+
 
 def digest_of(*parts: object) -> str:
     """A hash of JSON-like values that does not depend on the order of keys."""
@@ -34,7 +38,7 @@ def walk(folder: Path | str, skip: Container[str] = ()) -> Iterator[tuple[str, o
             for entry in entries:
                 if entry.name in skip:
                     continue
-                if entry.is_dir(follow_symlinks=False):
+                if entry.is_dir(follow_symlinks=False) and not (WINDOWS and _is_link(entry.path)):
                     pending.append((f"{prefix}{entry.name}/", entry.path))
                 else:
                     yield prefix + entry.name, entry
@@ -61,7 +65,8 @@ def make_executable(path: Path) -> None:
 
 def remove(path: Path) -> None:
     """Remove a file, a link or a tree, read-only parts included."""
-    if path.is_symlink() or not path.is_dir():
+    if not path.is_dir() or _is_link(path):
+        _allow_removal(path)
         path.unlink(missing_ok=True)
         return
     shutil.rmtree(path, ignore_errors=True)
@@ -71,13 +76,18 @@ def remove(path: Path) -> None:
             shutil.rmtree(path)
 
 
+def _is_link(path: Path | str) -> bool:
+    status = os.lstat(path)
+    return stat.S_ISLNK(status.st_mode) or getattr(status, "st_reparse_tag", 0) == _JUNCTION
+
+
 def _allow_removal(path: Path) -> None:
     with contextlib.suppress(FileNotFoundError):
-        if path.is_symlink():
+        if _is_link(path):
             return
         if path.is_dir():
             path.chmod(stat.S_IRWXU)
             for child in path.iterdir():
                 _allow_removal(child)
-        elif os.name == "nt":  # elsewhere a file's mode is no obstacle, and it may be a hard link
+        elif WINDOWS:  # elsewhere a file's mode is no obstacle, and it may be a hard link
             path.chmod(stat.S_IWRITE)

@@ -22,7 +22,10 @@ runs:
   steps:
     - uses: actions/setup-python@5fda3b95a4ea91299a34e894583c3862153e4b97 # v7.0.0
       with:
-        python-version: '3.12'
+        python-version: |-
+          3.11
+          3.13
+          3.12
     - name: Install nox-tiers, with nox and uv
       env:
         REQUIREMENT: .

@@ -20,11 +20,9 @@ from nox_tiers.files import make_executable
 from nox_tiers.git import git
 from nox_tiers.interrupts import handling_interrupts
 from nox_tiers.options import Options
-from nox_tiers.provision.archive import unpack
+from nox_tiers.provision.archive import SUFFIXES, unpack
 from nox_tiers.provision.bundle import bundle_of, checksum_file, prove_it_starts, verify_checksum
 from nox_tiers.sandbox.workspace import Workspace
-
-_ARCHIVES = (".tar.gz", ".tgz", ".zip")
 
 
 def validate(artifact: Path, profile: str | None, version: str | None, glibc: str | None) -> int:
@@ -59,7 +57,7 @@ def validate(artifact: Path, profile: str | None, version: str | None, glibc: st
 
 def _copy(artifact: Path, name: str, bundle: Path) -> Path:
     """Check the checksum, make a copy in `bundle`, and return the copy's executable."""
-    if artifact.name.lower().endswith(_ARCHIVES):
+    if artifact.name.lower().endswith(SUFFIXES):
         checked = verify_checksum(artifact, checksum_file(artifact))
         bundle.mkdir()
         unpack(artifact, bundle)

@@ -29,13 +29,13 @@ def collect(project: Project, variant: Variant) -> dict[str, list[str]]:
         binary=variant.settings.binary if variant.settings.binary == "source" else None,
         runtimes=[],
         fetch=[],
-        min_coverage=None,
     )
+    no_coverage = [] if light.min_coverage is None else ["--no-cov"]
     options = Options(
         offline=True,
         workers=1,
         strict=False,
-        runner_args=["--collect-only", "-qq", "--strict-markers"],
+        runner_args=["--collect-only", "-qq", "--strict-markers", *no_coverage],
     )
     plan = make_plan(
         project, variant._replace(settings=light), options, platforms.current(), os.environ

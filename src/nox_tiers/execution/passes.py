@@ -29,6 +29,8 @@ def why_never_reused(plan: Plan) -> str | None:
 
 def inputs_digest(plan: Plan, cache: Cache) -> str:
     names = list_inputs(plan.root, plan.settings.inputs, f"tier.{plan.variant.tier}.inputs")
+    junit = (plan.settings.junit or "").removeprefix("{project}/")  # an output, wherever it lies
+    names = [name for name in names if name != junit]
     return fingerprint(plan.root, names, cache, f"tier {plan.settings.inputs}")
 
 

@@ -2,6 +2,7 @@
 
 import json
 import os
+import time
 from pathlib import Path
 
 from nox_tiers.execution import durations
@@ -37,9 +38,7 @@ def runner_command(
     return [*own, f"--tiers-probe={file}", *plan.runner.given]
 
 
-def warm_bytecode(
-    box: Sandbox, provided: Provided, folders: Folders, deadline: float | None
-) -> Ending:
+def warm_bytecode(box: Sandbox, provided: Provided, folders: Folders) -> Ending:
     """Once for a tier, share out the rewriting of its files, which each worker would repeat."""
     plan, parts = box.plan, min(box.plan.runner.workers, usable_cores())
     if parts < 2 or not plan.settings.paths or plan.partial or not provided.environment:
@@ -59,9 +58,10 @@ def warm_bytecode(
             )
             for part in range(parts)
         ]
+    deadline = time.monotonic() + (plan.timeout or 0)
     for pid in pids:
         ending = box.supervisor.wait(pid, deadline)
-        if ending.stopped or ending.problem:
+        if ending.stopped == "interrupted" or ending.problem:
             return ending
     write_atomically(done, b"")
     return Ending(0)

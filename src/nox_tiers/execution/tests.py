@@ -59,11 +59,16 @@ def _run_and_judge(
     plan, settings = box.plan, box.plan.settings
     ending = box.start_services()
     started = time.monotonic()
-    deadline = None if plan.timeout is None else started + plan.timeout
+
+    def deadline() -> float | None:
+        return None if plan.timeout is None else started + plan.timeout
+
     if ending.succeeded:
-        ending = box.run_all("before", settings.before, deadline)
+        ending = box.run_all("before", settings.before, deadline())
     if ending.succeeded:
-        ending = warm_bytecode(box, provided, workspace, deadline)
+        paused = time.monotonic()  # this work is ours, and not on the tier's clock
+        ending = warm_bytecode(box, provided, workspace)
+        started += time.monotonic() - paused
     if not ending.succeeded:
         judge(report, plan, ending, None, None)
         return None
@@ -76,7 +81,7 @@ def _run_and_judge(
     box.supervisor.output.say(f"$ {process.quote(command)}")
     ending = box.supervisor.run(
         command,
-        deadline,
+        deadline(),
         attended=plan.options.interactive,
         before_stopping=lambda: running.extend(read_results(workspace.probe).running),
     )

@@ -8,7 +8,10 @@ from __future__ import annotations
 import heapq
 import json
 import os
+import re
 import shutil
+import signal
+import sys
 import zlib
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -54,6 +57,8 @@ def pytest_load_initial_conftests(early_config: pytest.Config) -> None:
     if not path:
         return
     settings = json.loads(Path(path).read_bytes())
+    if sys.platform == "win32":  # there a run is stopped by Ctrl-Break, which would skip the report
+        signal.signal(signal.SIGBREAK, signal.default_int_handler)
     worker = os.environ.get("PYTEST_XDIST_WORKER", "")
     if worker:
         _move_home(settings["home"], f"{settings['home']}-{worker}")
@@ -71,6 +76,15 @@ def _move_home(shared: str, own: str) -> None:
             os.environ[name] = own + os.environ[name][len(shared) :]
     if os.environ.get("HOMEPATH") == os.path.splitdrive(shared)[1]:
         os.environ["HOMEPATH"] = os.path.splitdrive(own)[1]
+
+
+def _refuse_unknown_markers(config: pytest.Config) -> None:
+    """Before pytest 9.2, a misspelt name in -m selects too little or too much, in silence."""
+    registered = {re.split(r"[:(]", line)[0].strip() for line in config.getini("markers")}
+    expression = re.sub(r"\(\s*\w+\s*=[^)]*\)", "", config.option.markexpr)
+    unknown = set(re.findall(r"\w+", expression)) - registered - {"and", "or", "not"}
+    if unknown and "--strict-markers" in config.invocation_params.args:
+        raise pytest.UsageError(f"-m names a marker that is not registered: {min(unknown)}")
 
 
 class Probe:
@@ -144,6 +158,7 @@ class Probe:
         assigned = [self._id(item) for item in session.items]
         self._record(selection=self._selection or assigned, assigned=assigned)
         if session.config.option.collectonly:
+            _refuse_unknown_markers(session.config)
             markers = {self._id(i): [mark.name for mark in i.iter_markers()] for i in session.items}
             self._record(markers=markers)
 

@@ -6,13 +6,19 @@ import gzip
 import os
 import shutil
 import stat
-import tarfile
+import sys
 import zipfile
 import zlib
 from collections.abc import Iterator
 from pathlib import Path, PurePosixPath, PureWindowsPath
+from typing import TYPE_CHECKING
 
 from nox_tiers.errors import PrerequisiteError
+
+if TYPE_CHECKING or sys.version_info >= (3, 11, 4):
+    import tarfile
+else:  # such as Debian 12's 3.11.2, whose own has no filters
+    from backports import tarfile
 
 SUFFIXES = (".tar.gz", ".tgz", ".zip")
 MAX_UNPACKED_BYTES = 4 * 1024**3
@@ -40,9 +46,6 @@ def unpack(archive: Path, target: Path) -> None:
     if not archive.name.lower().endswith(SUFFIXES):
         fix = f"Use one of: {', '.join(SUFFIXES)}."
         raise PrerequisiteError(f"{archive.name} is not an archive that can be unpacked.", fix)
-    if not hasattr(tarfile, "data_filter"):
-        fix = "Run nox-tiers on Python 3.11.4 or later."
-        raise PrerequisiteError("This Python cannot unpack an archive safely.", fix)
     target.mkdir(parents=True, exist_ok=True)
     guard = _Guard(target.resolve())
     try:

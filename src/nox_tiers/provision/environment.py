@@ -4,6 +4,7 @@ import contextlib
 import re
 import shlex
 import shutil
+import tempfile
 import tomllib
 from collections.abc import Sequence
 from pathlib import Path
@@ -12,7 +13,7 @@ from typing import Any
 import msgspec
 
 import nox_tiers
-from nox_tiers import console
+from nox_tiers import console, process
 from nox_tiers.config.load import read_toml
 from nox_tiers.config.schema import Python
 from nox_tiers.errors import UsageError
@@ -23,6 +24,7 @@ from nox_tiers.provision.cache import Cache
 from nox_tiers.provision.interpreter import Interpreter
 from nox_tiers.provision.uv import program_in, uv
 from nox_tiers.runner import PROBE
+from nox_tiers.sandbox.home import make_home
 
 PYTEST = ("pytest", "pytest-xdist")
 _KIT_NEEDS = ("psutil", "filelock", "ruamel.yaml", *(["pywin32", "distlib"] * WINDOWS))
@@ -67,6 +69,8 @@ def ensure_environment(
             shutil.copyfile(_PROBE_SOURCE, site_packages(folder) / f"{PROBE}.py")
             if python.kit and "nox-tiers" not in _installed(folder):
                 _install_kit(site_packages(folder))
+            if "pytest" in provide:
+                _compile_pytest(folder, cache.work_folder("bytecode"))
         return {"label": f"Python {interpreter.version} for {root}"}
 
     entry = cache.ensure("environments", key, fill)
@@ -155,6 +159,15 @@ def _installed(folder: Path) -> dict[str, str]:
 
 def _normal(name: str) -> str:
     return re.sub(r"[-_.]+", "-", name).lower()
+
+
+def _compile_pytest(folder: Path, bytecode: Path) -> None:
+    """Start pytest once on nothing, or its bytecode would be made on the first tier's clock."""
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
+        env = make_home(Path(scratch), Path(scratch)) | {"PYTHONPYCACHEPREFIX": str(bytecode)}
+        Path(scratch, "pytest.ini").touch()
+        command = [str(program_in(folder, "pytest")), "-p", PROBE, "--junitxml=junit.xml"]
+        process.run(command, env=env, cwd=Path(scratch), timeout=120)
 
 
 def _install_kit(site: Path) -> None:

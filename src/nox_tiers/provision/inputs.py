@@ -61,7 +61,9 @@ def fingerprint(
         signature, key = f"{signature_of(status)}:{status.st_ino}", os.fsencode(name)
         old_signature, digest = known.get(key, ("", ""))
         if old_signature != signature:
-            digest = sha256_of(f"{root}/{name}")
+            digest = signature  # of a file that cannot be read, or has just gone
+            with contextlib.suppress(FileNotFoundError, PermissionError):
+                digest = sha256_of(f"{root}/{name}")
         if now - status.st_ctime_ns > _SETTLED_NS:
             settled[key] = (signature, digest)
         digests[name] = digest + "x" * bool(modes and status.st_mode & stat.S_IXUSR)
