@@ -52,7 +52,8 @@ def tabulate(runs: Sequence[tuple[str, Report]]) -> None:
 
 def rerun_command(plan: Plan) -> str:
     typed = plan.options.typed
-    return process.quote(["nox", "-s", plan.variant.session, *(["--", *typed] if typed else [])])
+    session = f'"{plan.variant.session}"' if plan.variant.row else plan.variant.session
+    return f"nox -s {session} -- {process.quote(typed)}" if typed else f"nox -s {session}"
 
 
 def _status(report: Report) -> str:
