@@ -13,6 +13,7 @@ import nox_tiers
 from nox_tiers import console
 from nox_tiers.config.load import find_root, load
 from nox_tiers.errors import INTERRUPTED, TiersError, UsageError, from_os_error
+from nox_tiers.network import passwords_in
 from nox_tiers.options import Parser, add_run_options, parse_options
 from nox_tiers.platforms import in_ci
 
@@ -41,6 +42,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 def guarded(action: Callable[[], int]) -> int:
     """The action's exit code. An error becomes one message and its code."""
+    console.hide(passwords_in(os.environ))
     try:
         return action()
     except KeyboardInterrupt:

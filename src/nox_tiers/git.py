@@ -4,6 +4,8 @@ import os
 import subprocess
 from pathlib import Path
 
+from nox_tiers.files import digest_of
+
 
 def git(root: Path, *arguments: str) -> str | None:
     """git's output, or None where it fails, is not installed, or finds no repository."""
@@ -23,3 +25,9 @@ def git(root: Path, *arguments: str) -> str | None:
 
 def commit(root: Path) -> str | None:
     return (git(root, "rev-parse", "HEAD") or "").strip() or None
+
+
+def uncommitted(root: Path) -> str | None:
+    """A digest of the edits to tracked files since the commit, or None if there are none."""
+    patch = git(root, "diff-index", "--patch", "--full-index", "HEAD")
+    return digest_of(patch) if patch else None

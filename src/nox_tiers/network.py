@@ -15,6 +15,7 @@ _SETTINGS = {
     *("NPM_CONFIG_REGISTRY", "NPM_CONFIG_CAFILE", "GOPROXY", "GOSUMDB", "GONOSUMDB"),
 }
 
+_CREDENTIAL = re.compile(r"://(?:[^/@:\s]*:([^/@\s]+)|([^/@:\s]{8,}):?)@")
 _LOOPBACK = "localhost,127.0.0.1,::1"
 # Where the kernel cannot deny the network, programs that honour a proxy meet a closed port.
 DEAD_PROXY = {
@@ -31,10 +32,10 @@ def network_settings(variables: Mapping[str, str]) -> dict[str, str]:
     return {name: value for name, value in variables.items() if name.upper() in _SETTINGS and value}
 
 
-def passwords_in(settings: Mapping[str, str]) -> dict[str, str]:
-    """The credentials inside these settings' URLs, which are masked like any secret."""
+def passwords_in(variables: Mapping[str, str]) -> dict[str, str]:
+    """The credentials inside the settings' URLs, which are masked like any secret."""
     return {
-        f"{name} password {index}": unquote(password)
-        for name, value in settings.items()
-        for index, password in enumerate(re.findall(r"://[^/@:\s]*:([^/@\s]+)@", value))
+        f"{name} password {index}": unquote(password or token)
+        for name, value in network_settings(variables).items()
+        for index, (password, token) in enumerate(_CREDENTIAL.findall(value))
     }

@@ -11,7 +11,7 @@ from nox_tiers.config.project import MODEL, Project, Variant
 from nox_tiers.config.schema import Binary, Python, Row, Runtime, Service, seconds
 from nox_tiers.errors import UsageError
 from nox_tiers.files import digest_of
-from nox_tiers.network import network_settings
+from nox_tiers.network import network_settings, passwords_in
 from nox_tiers.options import Options
 from nox_tiers.platforms import WINDOWS_NEEDS, Platform, in_ci, usable_cores, variable_name
 from nox_tiers.runner import Runner, runner_for
@@ -64,6 +64,11 @@ class Plan(msgspec.Struct, frozen=True, kw_only=True):
     @property
     def settings(self) -> Row:
         return self.variant.settings
+
+    def secret_values(self, caller: Mapping[str, str]) -> dict[str, str]:
+        """All that must be masked: its secrets, and the passwords in the caller's URLs."""
+        bound = {secret.name: caller[secret.source] for secret in self.secrets if secret.source}
+        return bound | passwords_in(caller)
 
     @property
     def tools(self) -> list[str]:

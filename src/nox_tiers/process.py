@@ -125,6 +125,7 @@ def run(
     cwd: Path | None = None,
     timeout: float | None = None,
     stdin: bytes = b"",
+    spare_daemons: bool = True,
 ) -> Completed:
     """Run to the end. A time-out or an interruption ends every descendant too."""
     family = Family()
@@ -144,7 +145,7 @@ def run(
                 child.wait(timeout)
         finally:
             _running.discard(family)
-            if timed_out := child.poll() is None:
+            if (timed_out := child.poll() is None) or not spare_daemons:
                 family.end()
         return Completed(child.returncode, _read(out), _read(err), timed_out)
 
@@ -155,12 +156,12 @@ def check(
     *,
     env: Mapping[str, str],
     cwd: Path | None = None,
-    timeout: float | None = None,
+    timeout: float = 3600,
     fix: str = "",
 ) -> str:
     """The output of a provisioning command, or an error that shows the end of its log."""
     try:
-        done = run(argv, env=env, cwd=cwd, timeout=timeout)
+        done = run(argv, env=env, cwd=cwd, timeout=timeout, spare_daemons=False)
     except OSError as error:
         raise PrerequisiteError(f"{what} failed: {argv[0]}: {error.strerror}", fix) from None
     if done.timed_out or done.returncode:

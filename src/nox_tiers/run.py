@@ -99,6 +99,7 @@ def _blank_report(plan: Plan, evidence: Evidence) -> Report:
         status="error",
         partial=bool(plan.partial),
         commit=git.commit(plan.root),
+        uncommitted=git.uncommitted(plan.root),
         platform=plan.platform.name,
         row=dict(plan.variant.row) or None,
         shard=plan.options.shard,

@@ -1,5 +1,6 @@
 """The command that runs a tier's tests, and what the caller's own arguments mean for it."""
 
+import itertools
 import os
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -59,14 +60,16 @@ def runner_for(
     if options.shard and "--splits" in used:
         raise UsageError("--shard and --splits would split the tests twice.", "Drop one of them.")
 
-    given, paths = [], list(only_files)
-    for argument in arguments:
-        if not argument.option and (path := _test_path(argument.value, root, options.cwd)):
-            paths.append(path)
+    given, has_paths = list(only_files), bool(only_files)
+    for before, argument in itertools.pairwise([_Argument("", "", []), *arguments]):
+        path = None if argument.option else _test_path(argument.value, root, options.cwd)
+        if path and (_takes_no_more(before) or _holds_tests(root / path.partition("::")[0])):
+            given.append(path)
+            has_paths = True
         elif argument.option not in _JUNIT:
             given += argument.words
 
-    own = ["pytest", "-p", PROBE, *_selection(settings, bool(paths)), *settings.args]
+    own = ["pytest", "-p", PROBE]
     chosen = next((used[option] for option in _WORKERS if option in used), None)
     if chosen is not None:
         workers = max(1, int(chosen)) if chosen.isdecimal() else max(2, workers)
@@ -76,11 +79,12 @@ def runner_for(
         own += ["-n", "0"]  # the project's addopts may ask for more
     if workers > 1 and "--dist" not in used:
         own += ["--dist", "loadgroup"]
+    own += [*_selection(settings, has_paths), *settings.args]
     if settings.min_coverage is not None and not options.interactive:
         own += ["--cov", "--cov-fail-under=0", "--cov-report=json:{evidence}/coverage.json"]
     own.append("--junitxml={evidence}/junit.xml")
     copy = next((options.cwd / used[option] for option in _JUNIT if option in used), None)
-    return Runner(own, [*given, *paths], workers, not all(map(_is_neutral, arguments)), copy)
+    return Runner(own, given, workers, not all(map(_is_neutral, arguments)), copy)
 
 
 def _selection(settings: Settings, paths_replaced: bool) -> list[str]:
@@ -108,6 +112,15 @@ def _is_neutral(argument: _Argument) -> bool:
     if argument.option in _NEUTRAL_FLAGS or argument.option in _NEUTRAL_WITH_VALUE:
         return True
     return bool(argument.option) and set(argument.words[0][1:]) <= set("vqxsl")
+
+
+def _takes_no_more(argument: _Argument) -> bool:
+    """False for an option that we do not know, whose value the next word may be."""
+    return not argument.option or bool(argument.value) or _is_neutral(argument)
+
+
+def _holds_tests(path: Path) -> bool:
+    return path.suffix == ".py" or any(path.rglob("*test*.py"))
 
 
 def _test_path(word: str, root: Path, cwd: Path) -> str | None:

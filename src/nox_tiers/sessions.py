@@ -1,5 +1,6 @@
 """The nox sessions. Registering them loads the config and nothing heavier."""
 
+import itertools
 import os
 import sys
 from collections.abc import Callable
@@ -9,7 +10,7 @@ import nox
 
 from nox_tiers.config.load import load
 from nox_tiers.config.project import Project, Variant
-from nox_tiers.errors import INTERRUPTED, ConfigError, TiersError
+from nox_tiers.errors import INTERRUPTED, ConfigError, TiersError, UsageError
 
 _HELPERS = {
     "build": "Write the binary, its archive and their checksums to dist/",
@@ -76,26 +77,29 @@ def _run(session: nox.Session, project: Project, variant: Variant) -> int:
     from nox_tiers.run import plan_for
 
     options = parse_options(session.posargs, Path(session.invoked_from))
-    if variant not in project.select(variant.tier, options.row):
-        session.skip("--row chose another row")
     beside_others = "--parallel-worker" in sys.argv
+    singled_out = bool(variant.row) and _singles_out_rows(variant.tier, beside_others)
+    if variant not in project.select(variant.tier, options.row):
+        if singled_out:
+            raise UsageError(f"--row does not match {variant.session}.", "Choose rows one way.")
+        session.skip("--row chose another row")
     options = msgspec.structs.replace(options, beside_others=beside_others)
     if options.plan:
         from nox_tiers.commands.preview import show_plans
 
         return show_plans([plan_for(project, variant, options)])
-    named = bool(options.row) or any(f"{variant.tier}(" in word for word in _typed(beside_others))
-    report = run_variant(project, variant, options, named=named)
+    report = run_variant(project, variant, options, named=singled_out or bool(options.row))
     if report.status == "not-run":  # an optional row: "success" would be untrue
         session.skip("not run")
     return report.exit_code
 
 
-def _typed(in_worker: bool) -> list[str]:
-    """The user's own nox command. Under `nox -j`, ours names every row."""
+def _singles_out_rows(tier: str, in_worker: bool) -> bool:
+    """Whether the user's nox command may leave some of the tier's rows out."""
     words = sys.argv
-    if in_worker:
+    if in_worker:  # under `nox -j` our own command always names a row
         import psutil
 
         words = psutil.Process(os.getppid()).cmdline()
-    return [*words, os.environ.get("NOXSESSION", "")]
+    own = [*itertools.takewhile("--".__ne__, words), os.environ.get("NOXSESSION", "")]
+    return any(f"{tier}(" in word or word.startswith(("-k", "--keywords")) for word in own)

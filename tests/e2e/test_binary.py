@@ -6,7 +6,7 @@ import shutil
 import tarfile
 
 import pytest
-from support.project import posix_only
+from support.project import alive, eventually, posix_only
 from support.tool import BUILD, DIST, builds, edit_tool, make_tool
 
 pytestmark = posix_only
@@ -117,6 +117,8 @@ def test_a_named_binary_wins_and_a_bad_name_is_never_a_fallback(tool):
         ("build.sh", "not executable"),
     ):
         assert cause in tool.tiers("run", "t", env={"TOOL": value}, code=3)
+    tool.write("tasks.py", "from nox_tiers.tasks import namespace")
+    assert "is empty" in tool.run("invoke", "run", "t", "--binary", "", code=3).stdout
     assert builds(tool) == 0
 
 
@@ -132,3 +134,25 @@ def test_a_build_sees_neither_the_callers_secrets_nor_their_home(tool):
     tool.write("build.sh", BUILD + 'touch ~/built; test -z "$GITHUB_TOKEN"')
     tool.tiers("build", env={"GITHUB_TOKEN": "hush-hush", "HOME": tool.temp})
     assert list(tool.temp.iterdir()) == []
+
+
+def test_a_build_whose_inputs_changed_under_it_is_not_kept(tool):
+    config = (tool.root / "tiers.toml").read_text()
+    tool.config(config.replace('inputs = ["src", "build.sh"]', ""))
+    hold = tool.write("../builds.hold")
+    running = tool.start("tiers", "run", "t")
+    eventually(lambda: builds(tool))
+    edit_tool(tool, "two")
+    hold.unlink()
+    assert "An input changed during the build" in tool.finish(running, code=3).stdout
+
+
+def test_a_build_shows_no_password_and_leaves_no_daemon(tool):
+    daemon = f"sh -c 'sleep 600; : {tool.temp.name}-daemon' &"
+    tool.write("build.sh", f"{daemon}\necho $PIP_INDEX_URL $GOPROXY; exit 1")
+    urls = {
+        "PIP_INDEX_URL": "https://me:hush-hush@a.invalid",
+        "GOPROXY": "https://a-long-token@b.invalid",
+    }
+    assert "https://me:***@a.invalid https://***@b.invalid" in tool.tiers("build", env=urls, code=3)
+    assert not alive(f"{tool.temp.name}-daemon")

@@ -79,7 +79,10 @@ def test_a_later_failure_withdraws_the_pass(passed):
     assert not is_reused(passed, code=1)
 
 
-@pytest.mark.parametrize(("settings", "options"), [('network = "allow"', []), ("", ["extra"])])
+@pytest.mark.parametrize(
+    ("settings", "options"),
+    [('network = "allow"', []), ('fetch = [["true"]]', []), ("", ["extra"])],
+)
 def test_a_networked_or_partial_run_is_never_reused(passed, settings, options):
     passed.config(CONFIG + settings)
     assert [is_reused(passed, *options) for _ in range(2)] == [False, False]
@@ -92,3 +95,15 @@ def test_kept_bytecode_does_not_hide_an_edit_in_disguise(project):
     assert project.report()["cached"]
     edit_in_disguise(project.root / "tests/test_it.py", "1 == 1", "1 == 2")
     assert "1 failed" in project.tiers("run", "t", "--cached", code=1)
+
+
+def test_committed_files_in_dist_and_the_tiers_own_tests_are_inputs(project):
+    project.write("dist/check.sh", "exit 0")
+    project.pytest_tier(
+        "def test_it(): pass", 'inputs = []\n[tier.u]\ncommand = ["sh", "dist/check.sh"]'
+    )
+    project.commit()
+    for tier, file, text in (("u", "dist/check.sh", "exit 1"), ("t", "tests/test_it.py", "1 / 0")):
+        project.tiers("run", tier)
+        project.write(file, text)
+        project.tiers("run", tier, "--cached", code=1)

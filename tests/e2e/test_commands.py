@@ -10,6 +10,7 @@ from support.project import PYTHON, REPOSITORY, posix_only
 
 from nox_tiers.cli import COMMANDS
 from nox_tiers.config.load import read_toml
+from nox_tiers.platforms import current
 
 ECHO = f'[{PYTHON}, "-c", "import sys; print(\'args\', sys.argv[1:])"]'
 
@@ -144,3 +145,13 @@ def test_the_json_schema_accepts_real_configs_and_rejects_a_wrong_key(project):
         jsonschema.validate(read_toml(path), schema)
     with pytest.raises(jsonschema.ValidationError):
         jsonschema.validate({"tier": {"a": {"pass_env": []}}}, schema)
+
+
+def test_the_gate_does_not_take_uncommitted_edits_for_the_commit(project):
+    project.script_tier("exit(1)", f'ci = {{ on = ["push"], platforms = ["{current().name}"] }}')
+    project.commit()
+    project.write("main.py", "")
+    project.tiers("run", "t")
+    project.tiers("gate", "--on", "push")
+    project.git("checkout", "main.py")
+    assert "uncommitted edits" in project.tiers("gate", "--on", "push", code=1)

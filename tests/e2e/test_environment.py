@@ -83,7 +83,9 @@ def test_a_declared_tool_brings_no_neighbour(project):
     project.script_tier(script, 'tools = ["wanted>=2.5"]')
     project.tiers("run", "t", env=path)
 
-    project.script_tier(script, 'tools = ["wanted>=3", "absent"]\nhost-paths = ["/no/such"]')
+    project.script_tier(
+        script, 'tools = ["wanted>=3", "absent"]\nhost-paths = ["/no/such", "~nobody-at-all/x"]'
+    )
     output = project.tiers("run", "t", env=path, code=3)
     for lack in ("is version 2.5.1", "`absent` is not on PATH", "/no/such does not exist"):
         assert lack in output

@@ -37,6 +37,7 @@ def test_it_overwrites_nothing_without_force(project):
     assert "--force" in project.tiers("init")
     assert mine.read_text() == "mine"
     assert load(project.root).config.extends == "apm"
+    assert "inside the project" in project.tiers("init", cwd=mine.parent, code=2)
     project.tiers("init", "--force")
     assert "nox" in mine.read_text()
 

@@ -47,11 +47,12 @@ def test_an_optional_row_without_its_tool_is_shown_as_not_run(matrix, command):
         (ABSENT + "good = {}", "tiers run t --strict", 3),
         (ABSENT + "good = {}", "tiers run t --row pm=absent", 3),
         (ABSENT + "good = {}", "nox -s t(pm='absent')", 1),
+        (ABSENT + "good = {}", "nox -k absent", 1),
         (ABSENT, "tiers run t", 3),
         (ABSENT, "nox -s t", 1),
         ('absent.tools = ["no-such-tool"]\ngood = {}', "tiers run t", 3),
     ],
-    ids=["strict", "named", "named in nox", "alone", "alone in nox", "not optional"],
+    ids=["strict", "named", "named in nox", "keyword", "alone", "alone in nox", "not optional"],
 )
 def test_when_a_row_that_cannot_run_is_an_error(matrix, rows, command, code):
     project = matrix(rows)
@@ -68,3 +69,8 @@ def test_a_row_for_another_platform_is_left_out_even_when_strict(matrix):
     project.tiers("run", "t", "--strict")
     assert project.report(row="far")["status"] == "not-run"
     assert "does not run on" in project.tiers("run", "t", "--row", "pm=far", code=3)
+
+
+def test_a_session_and_a_row_that_disagree_are_not_green(matrix):
+    output = matrix("a = {}\nb = {}").nox("-s", "t(pm='a')", "--", "--row", "pm=b", code=1)
+    assert "--row does not match" in output

@@ -124,3 +124,15 @@ def test_the_kit_is_there_only_when_asked_for(project):
     project.pytest_tier(test, "python.kit = true")
     found = project.tiers("run", "t", "-s").partition("kit at ")[2].splitlines()[0]
     assert Path(found).is_relative_to(project.env["TIERS_CACHE_DIR"])
+
+
+def test_an_included_requirements_file_and_a_package_on_disk_are_inputs(app):
+    backend = 'build-system = { requires = ["hatchling"], build-backend = "hatchling.build" }'
+    app.write("pyproject.toml")
+    app.write("lib/pyproject.toml", f'project = {{ name = "dep", version = "1" }}\n{backend}')
+    app.write("requirements/dev.txt", "-r base.txt")
+    app.write("requirements/base.txt", "./lib  # a copy, not editable")
+    app.config('python.deps = ["-r requirements/dev.txt"]\n' + WHICH)
+    for version in "12":
+        app.write("lib/dep/__init__.py", f"VERSION = {version}")
+        assert f"dep {version}" in app.tiers("run", "t")

@@ -23,7 +23,7 @@ def ran(project):
 def test_shards_run_each_test_once_and_keep_a_group_together(project):
     project.pytest_tier(TESTS, "min-tests = 10")
     shards = []
-    for index, workers in ((1, "1"), (2, "2"), (3, "1")):
+    for index, workers in ((1, "2"), (2, "2"), (3, "1")):
         project.tiers("run", "t", "--shard", f"{index}/3", "--workers", workers)
         shards.append(ran(project))
     assert sorted(map(len, shards)) == [3, 3, 4]
@@ -69,6 +69,7 @@ def test_failed_reruns_the_failures_and_collects_only_their_files(project):
     project.tiers("run", "t", code=1)
     (project.root / "collected").unlink()
     project.write("fixed")
+    assert "--failed is ours" in project.tiers("run", "t", "-x", "--failed", code=1)
     project.tiers("run", "t", "--failed")
     assert (ran(project), project.report()["partial"]) == (["test_bad"], True)
     assert not (project.root / "collected").exists()

@@ -20,6 +20,7 @@ ONE_PASS = '<testsuite><testcase name="a"/></testsuite>'
         (PASS + "def test_quits():\n import pytest; pytest.exit('', 0)", "", "never finished"),
         ("import absent_module", "", "1 failed"),
         (PASS, 'args = ["--collect-only"]', "never finished"),
+        (PASS, 'args = ["--setup-only"]', "never finished"),
     ],
     ids=lambda value: value[:20],
 )
@@ -99,3 +100,8 @@ def test_old_runs_are_pruned(project):
     assert len(list(project.root.glob(".tiers/t/2*"))) == 20
     assert project.evidence().is_dir()
     assert mine.exists()
+
+
+def test_a_single_shard_is_the_whole_tier(project):
+    project.pytest_tier(SKIP)
+    assert "all 1 were skipped" in project.tiers("run", "t", "--shard", "1/1", code=1)

@@ -56,7 +56,7 @@ class Project:
 
     def own_cache(self):
         """Start from an empty cache. Only uv's downloads stay shared."""
-        self.env["UV_CACHE_DIR"] = str(cache_root() / "uv")
+        self.env["UV_CACHE_DIR"] = str(cache_root() / "uv-downloads")
         self.env["TIERS_CACHE_DIR"] = str(self.root.parent / "cache")
         return self.root.parent / "cache"
 

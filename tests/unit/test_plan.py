@@ -82,6 +82,13 @@ def test_a_test_path_replaces_paths_but_an_options_value_does_not(plan, tmp_path
     assert "tests/integration" in plan("-k", "tests", "--ignore", "tests/test_a.py").runner.own
 
 
+def test_the_value_of_an_unknown_option_stays_its_value(plan, tmp_path):
+    (tmp_path / "out").mkdir()
+    runner = plan("--alluredir", "out", "-q").runner
+    assert ("tests/integration" in runner.own, runner.given) == (True, ["--alluredir", "out", "-q"])
+    assert "tests/integration" not in plan("--stepwise", "tests").runner.own
+
+
 def test_the_callers_workers_win(plan):
     runner = plan("--workers", "3", "-n", "4", "--dist", "load").runner
     assert {"-n", "--dist"}.isdisjoint(runner.own)

@@ -38,13 +38,13 @@ runs:
           sudo sysctl -w kernel.apparmor_restrict_unprivileged_userns=0
         fi
       shell: bash
-    - name: Cache runtimes and uv
+    - name: Cache runtimes and uv-downloads
       if: inputs.cache != ''
       uses: actions/cache@27d5ce7f107fe9357f9df03efb73ab90386fccae # v5.0.5
       with:
         path: |-
           ${{ runner.temp }}/nox-tiers/runtimes
-          ${{ runner.temp }}/nox-tiers/uv
+          ${{ runner.temp }}/nox-tiers/uv-downloads
         key: tiers-runtimes-${{ runner.os }}-${{ runner.arch }}-${{ inputs.cache }}-${{ hashFiles('tiers.toml', 'pyproject.toml', 'uv.lock', '.github/actions/**') }}
     - name: Cache work
       if: inputs.cache != '' && inputs.cache-work == 'true'

@@ -132,8 +132,10 @@ def _allowed(test: str, markers: list[str], allowances: list[str]) -> bool:
 def _warn_of_dead_filters(project: Project) -> None:
     for event in events_in_use(project):
         for duty in duties(project, event):
-            if duty.paths and matching(project.root, ["ls-files", "-z"], duty.paths) == set():
-                console.warn(f"tier.{duty.tier}.ci.on.{event}.paths matches no tracked file.")
+            for pattern in (pattern for pattern in duty.paths if not pattern.startswith("!")):
+                if matching(project.root, ["ls-files", "-z"], [pattern]) == set():
+                    key = f"tier.{duty.tier}.ci.on.{event}.paths"
+                    console.warn(f"{key} matches no tracked file with `{pattern}`.")
 
 
 def _pytest_variants(project: Project, tier: str) -> list[Variant]:

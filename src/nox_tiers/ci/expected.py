@@ -4,8 +4,8 @@ from collections.abc import Collection
 from typing import NamedTuple
 
 from nox_tiers.config.project import Project, Variant
-from nox_tiers.config.schema import EVENTS, TierCi, platform_names
-from nox_tiers.errors import ConfigError
+from nox_tiers.config.schema import EVENTS, PROMOTION, TierCi, platform_names
+from nox_tiers.errors import ConfigError, UsageError, suggest
 
 
 class Target(NamedTuple):
@@ -38,6 +38,17 @@ def duties(project: Project, event: str) -> list[Duty]:
         for name, tier in project.config.tier.items()
         if event in tier.ci.triggers
     ]
+
+
+def owed_for(project: Project, event: str) -> list[Duty]:
+    """The duties of an event that a user named, which may be `promotion`."""
+    if event not in (names := (*EVENTS, "promotion")):
+        raise UsageError(f"There is no event `{event}`.", suggest(event, names))
+    events = PROMOTION if event == "promotion" else (event,)
+    if owed := [duty for each in events for duty in duties(project, each)]:
+        return owed
+    fix = f'Add "{event}" to the `ci.on` of a tier, or name another event.'
+    raise UsageError(f"No tier runs on {event}.", fix)
 
 
 def events_in_use(project: Project) -> list[str]:

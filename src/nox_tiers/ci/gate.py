@@ -9,13 +9,12 @@ import msgspec
 
 from nox_tiers import console, git
 from nox_tiers.ci.changes import untouched
-from nox_tiers.ci.expected import Duty, Target, duties
+from nox_tiers.ci.expected import Duty, Target, owed_for
 from nox_tiers.ci.jobs import BUILD, JOBS_VARIABLE
 from nox_tiers.ci.merge import write_merged
 from nox_tiers.ci.proof import Proof, find_runs, prove
 from nox_tiers.config.project import Project
-from nox_tiers.config.schema import EVENTS, PROMOTION
-from nox_tiers.errors import FAILED, UsageError, suggest
+from nox_tiers.errors import FAILED, UsageError
 
 _HEADER = ("tier", "platform", "shards", "passed", "failed", "skipped", "coverage", "result")
 
@@ -46,8 +45,8 @@ class _Line(NamedTuple):
 
 
 def gate(project: Project, *, event: str, reports: Path, base: str | None) -> int:
-    owed = _duties(project, event)
-    commit = git.commit(project.root)
+    owed = owed_for(project, event)
+    commit, uncommitted = git.commit(project.root), git.uncommitted(project.root)
     if not commit:
         fix = "Run the gate in a git checkout of the commit that was tested."
         raise UsageError(f"{project.root} has no commit to hold the reports against.", fix)
@@ -56,7 +55,7 @@ def gate(project: Project, *, event: str, reports: Path, base: str | None) -> in
     lines: dict[tuple[str, str], _Line] = {}
     for duty in owed:
         for target in duty.targets:
-            proof = prove(target, duty.ci.shards, runs, commit)
+            proof = prove(target, duty.ci.shards, runs, commit, uncommitted)
             # A tier that was not due needs no report, but a failure on this commit still counts.
             excused = duty.tier in spared and not any(
                 run.report.commit == commit and run.report.exit_code for run in proof.runs
@@ -72,21 +71,11 @@ def gate(project: Project, *, event: str, reports: Path, base: str | None) -> in
 
 def print_due(project: Project, *, event: str, base: str | None) -> int:
     """`TIER=true` or `TIER=false` for each tier of the event, as a step's outputs are written."""
-    owed = _duties(project, event)
+    owed = owed_for(project, event)
     spared = untouched(project.root, event, owed, base)
     for tier in dict.fromkeys(duty.tier for duty in owed):
         console.say(f"{tier}={str(tier not in spared).lower()}")
     return 0
-
-
-def _duties(project: Project, event: str) -> list[Duty]:
-    if event not in (names := (*EVENTS, "promotion")):
-        raise UsageError(f"There is no event `{event}`.", suggest(event, names))
-    events = PROMOTION if event == "promotion" else (event,)
-    if owed := [duty for each in events for duty in duties(project, each)]:
-        return owed
-    fix = f'Add "{event}" to the `ci.on` of a tier, or name another event.'
-    raise UsageError(f"No tier runs on {event}, so the gate has nothing to judge.", fix)
 
 
 def _job_problems(owed: list[Duty], spared: set[str]) -> Iterator[str]:

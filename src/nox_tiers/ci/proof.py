@@ -55,7 +55,9 @@ def find_runs(folder: Path) -> tuple[list[Run], list[str]]:
     return runs, unreadable
 
 
-def prove(target: Target, shards: int, collected: list[Run], commit: str) -> Proof:
+def prove(
+    target: Target, shards: int, collected: list[Run], commit: str, uncommitted: str | None
+) -> Proof:
     runs = _newest(target, collected)
     shards = runs[0].shard.total if runs else shards
     counts = Counts(
@@ -63,7 +65,10 @@ def prove(target: Target, shards: int, collected: list[Run], commit: str) -> Pro
         sum(run.report.counts.failed for run in runs),
         sum(run.report.counts.skipped for run in runs),
     )
-    flaws = [*(flaw for run in runs for flaw in _flaws(run, commit)), *_missing(runs, shards)]
+    flaws = [
+        *(flaw for run in runs for flaw in _flaws(run, commit, uncommitted)),
+        *_missing(runs, shards),
+    ]
     flaws += _abandoned(runs)
     settings, coverage = target.variant.settings, None
     if flaws:
@@ -92,11 +97,13 @@ def _newest(target: Target, collected: list[Run]) -> list[Run]:
     return [latest[index] for index in sorted(latest)]
 
 
-def _flaws(run: Run, commit: str) -> Iterator[Flaw]:
+def _flaws(run: Run, commit: str, uncommitted: str | None) -> Iterator[Flaw]:
     report = run.report
     who = f"shard {run.shard}" if report.shard else "the run"
     if report.commit != commit:
         yield Flaw("stale", f"{who} is from another commit: {report.commit}, not {commit}.")
+    elif report.uncommitted not in (None, uncommitted):
+        yield Flaw("stale", f"{who} tested uncommitted edits that this checkout does not have.")
     if report.status != "passed" or report.counts.failed:
         status = "failed" if report.status == "passed" else report.status
         yield Flaw(status, " ".join([f"{who} ended as {status}.", *report.problems]))

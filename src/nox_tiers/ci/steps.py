@@ -135,7 +135,7 @@ def _caches() -> list[Node]:
             f"inputs.cache != ''{condition}",
         )
         for folders, version, condition in (
-            (["runtimes", "uv"], pins, ""),
+            (["runtimes", "uv-downloads"], pins, ""),
             (["work"], pins, " && inputs.cache-work == 'true'"),
             (["binaries"], expression("github.sha"), " && inputs.cache-binaries == 'true'"),
         )

@@ -7,15 +7,19 @@ from typing import Any
 
 from nox_tiers import console
 from nox_tiers.commands.proposal import propose
-from nox_tiers.config.load import profiles, read_toml
-from nox_tiers.errors import PrerequisiteError
+from nox_tiers.config.load import find_root, profiles, read_toml
+from nox_tiers.errors import PrerequisiteError, UsageError
 from nox_tiers.files import walk, write_atomically
+from nox_tiers.provision.definition import pyproject_of
 
 _STARTER = Path(__file__).with_name("starter")
 
 
 def init(root: Path, *, force: bool) -> int:
-    pyproject = read_toml(root / "pyproject.toml") if (root / "pyproject.toml").is_file() else {}
+    pyproject = pyproject_of(root)
+    if (outer := find_root()) not in (None, root.resolve()) and not force:
+        fix = "Run `tiers init` there, or pass --force for a project inside a project."
+        raise UsageError(f"This folder is inside the project at {outer}.", fix)
     source = installed_from()
     files = _starter_files(_STARTER)
     files["scripts/nox"] = files["scripts/nox"].replace(
@@ -28,7 +32,7 @@ def init(root: Path, *, force: bool) -> int:
     else:
         config = propose(root, pyproject)
     if is_local := "file://" in source:
-        config += '\n# [ci]\n# install = "nox-tiers @ git+https://HOST/PATH@COMMIT"\n'
+        config += "\n# For `tiers workflows`, set ci.install to the git URL of nox-tiers.\n"
     else:
         config += f"\n[ci]\ninstall = {json.dumps(source)}\n"
     if "tiers" not in pyproject.get("tool", {}):
@@ -48,6 +52,10 @@ def init(root: Path, *, force: bool) -> int:
         console.say(f"Wrote {name}")
     if kept:
         console.warn(f"Left as they are: {', '.join(kept)}. `tiers init --force` replaces them.")
+    if "noxfile.py" in kept and b"nox_tiers" not in (root / "noxfile.py").read_bytes():
+        console.say(
+            "To keep your noxfile, add `import nox_tiers` and `nox_tiers.register()` to it."
+        )
     if is_local:
         console.warn(
             "nox-tiers was installed from this machine. Before you share the project, set SOURCE "

@@ -12,8 +12,10 @@ from packaging.version import Version
 
 from nox_tiers.errors import TiersError
 from nox_tiers.files import walk
+from nox_tiers.provision.bundle import bundle_of
 
 _ELF = b"\x7fELF"
+_PYINSTALLER = b"MEI\x0c\x0b\x0a\x0b\x0e"
 _ELF_MACHINES = {"EM_X86_64": "x86_64", "EM_AARCH64": "arm64"}
 _MACH_O_CPUS = {0x01000007: "x86_64", 0x0100000C: "arm64"}
 _PE_MACHINES = {0x8664: "x86_64", 0xAA64: "arm64"}
@@ -44,6 +46,10 @@ def platforms_of(executable: Path) -> list[str] | None:
         except (struct.error, ELFError) as error:
             raise TiersError(f"{executable.name} is not an executable: {error}.") from None
     return [f"darwin-{_MACH_O_CPUS.get(cpu, hex(cpu))}" for cpu in cpus]
+
+
+def is_one_file_build(executable: Path) -> bool:
+    return not bundle_of(executable) and _PYINSTALLER in executable.read_bytes()
 
 
 def highest_glibc(bundle: Path) -> tuple[Version, str] | None:

@@ -37,6 +37,9 @@ def _examine(project: Project, variant: Variant) -> tuple[list[str], list[str]]:
 
     plan = plan_for(project, variant, Options())
     host = survey(plan)
+    for path in (path.partition("::")[0] for path in plan.settings.paths or []):
+        if "{" not in path and not (project.root / path).exists():
+            host.lacks.append(f"{path} does not exist. Correct the tier's `paths`.")
     declared = plan.python.version if plan.python else None
     if not _has_python(declared):
         host.absent.append(f"Python {declared} is not installed: a run asks uv to download it")

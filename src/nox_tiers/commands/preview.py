@@ -9,7 +9,6 @@ from typing import Any
 from nox_tiers import console, process
 from nox_tiers.config.placeholders import fill
 from nox_tiers.handoff import BinaryUsed, Environment, Provided
-from nox_tiers.network import network_settings, passwords_in
 from nox_tiers.plan import Plan
 from nox_tiers.provision.uv import program_in
 from nox_tiers.redact import Redactor
@@ -55,8 +54,7 @@ def _preview(plan: Plan) -> dict[str, Any]:
     ports = dict.fromkeys(settings.services, "<port>")
     canaries = dict.fromkeys(settings.canaries.env, "<canary>")
     layout = lay_out(plan, provided, Folders(Path("<run>")), os.environ, ports, canaries)
-    secrets = {secret.name: os.environ[secret.source] for secret in plan.secrets if secret.source}
-    mask = Redactor(secrets | passwords_in(network_settings(os.environ))).text
+    mask = Redactor(plan.secret_values(os.environ)).text
 
     def filled(commands: Sequence[Sequence[str]]) -> list[list[str]]:
         places = layout.places | {"port": "<port>"}

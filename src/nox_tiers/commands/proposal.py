@@ -6,6 +6,8 @@ import sys
 from pathlib import Path
 from typing import Any
 
+from nox_tiers import platforms
+
 _TEST_FILES = ("test_*.py", "*_test.py")
 _TEST_GROUPS = ("test", "tests", "testing", "dev")
 _ON_PULL_REQUESTS = ["pull_request", "push"]
@@ -39,6 +41,7 @@ def propose(root: Path, pyproject: dict[str, Any]) -> str:
             "paths": paths,
             "binary": from_source,
             "ci.on": _ON_PULL_REQUESTS,
+            "ci.platforms": [platforms.current().name],
         }
     if "binary" in tables and folders and "frozen" not in folders:
         outermost = next((name for name in ("e2e", "integration") if name in folders), min(folders))
@@ -47,6 +50,7 @@ def propose(root: Path, pyproject: dict[str, Any]) -> str:
             "base": outermost,
             "binary": "built",
             "ci.on": ["push"],
+            "ci.platforms": [platforms.current().name],
         }
     return "\n".join(
         f"[{header}]\n"

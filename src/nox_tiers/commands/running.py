@@ -6,9 +6,9 @@ from collections.abc import Sequence
 import msgspec
 
 from nox_tiers import console, platforms
+from nox_tiers.ci.expected import Target, owed_for
 from nox_tiers.config.project import Project, Variant
-from nox_tiers.config.schema import EVENTS, PROMOTION, platform_names
-from nox_tiers.errors import UsageError, suggest
+from nox_tiers.errors import UsageError
 from nox_tiers.options import Options
 from nox_tiers.provision.needs import survey
 from nox_tiers.report.record import Report
@@ -22,18 +22,12 @@ def run_tier(project: Project, name: str, options: Options) -> int:
 
 def run_event(project: Project, event: str, options: Options) -> int:
     """Every tier that CI runs on this platform for the event. Path filters are not applied."""
-    if event not in (*EVENTS, "promotion"):
-        raise UsageError(f"There is no event `{event}`.", suggest(event, (*EVENTS, "promotion")))
-    tiers, here, variants = project.config.tier, platforms.current().name, []
-    needs = {name: tier.ci.needs for name, tier in tiers.items()}
+    here, owed, variants = platforms.current().name, owed_for(project, event), []
+    needs = {name: tier.ci.needs for name, tier in project.config.tier.items()}
     for name in graphlib.TopologicalSorter(needs).static_order():
-        ci = tiers[name].ci
-        events = PROMOTION if event == "promotion" else (event,)
-        triggers = [ci.triggers[each] for each in events if each in ci.triggers]
-        if any(here in platform_names(each.platforms or ci.platforms) for each in triggers):
-            rows = project.variants[name]
-            variants += [row for row in rows if here in platform_names(row.settings.platforms)]
-        elif triggers and not options.json:
+        targets = [target for duty in owed if duty.tier == name for target in duty.targets]
+        variants += [row for row in project.variants[name] if Target(row, here) in targets]
+        if targets and not options.json and all(target.platform != here for target in targets):
             console.say(f"{name}: CI does not run it on {here}")
     if not variants:
         raise UsageError(f"No tier runs on {here} for {event}.", "Add the event to a `ci.on`.")

@@ -2,6 +2,7 @@
 
 import contextlib
 import itertools
+import sys
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -70,10 +71,12 @@ def clean(root: Path | None, *, cache_too: bool, older_than: float | None) -> in
             due = prune and usage.idle_days >= (older_than or 0)
             fate = ("removed" if cache.prune(usage) else "in use") if due else "kept"
             rows.append((usage.kind, usage.label, fate, usage.size))
-        for name in ("uv", "memos"):
+        for name in ("uv-downloads", "pythons", "bootstrap", "memos"):
             with contextlib.suppress(FileNotFoundError):
                 size, fate = size_of(cache.root / name), "kept"
-                if prune and not older_than and not cache.in_use_by_others():
+                if Path(sys.prefix).is_relative_to(cache.root / name) or cache.in_use_by_others():
+                    fate = "in use"
+                elif prune and not older_than:
                     remove(cache.root / name)
                     fate = "removed"
                 rows.append((name, "", fate, size))

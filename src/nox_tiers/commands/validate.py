@@ -10,7 +10,12 @@ from msgspec.structs import replace
 from packaging.version import Version
 
 from nox_tiers import console, platforms
-from nox_tiers.commands.inspection import denied_libraries, highest_glibc, platforms_of
+from nox_tiers.commands.inspection import (
+    denied_libraries,
+    highest_glibc,
+    is_one_file_build,
+    platforms_of,
+)
 from nox_tiers.commands.running import run_tier
 from nox_tiers.config.load import find_root, from_raw, load
 from nox_tiers.config.project import Project, Variant
@@ -93,6 +98,8 @@ def _inspect(executable: Path, rules: Validate) -> Iterator[str]:
     if built_for and here not in built_for:
         yield f"Wrong OS or architecture: it is for {', '.join(built_for)}, and this is {here}."
         return
+    if (rules.max_glibc or rules.deny_libraries) and is_one_file_build(executable):
+        console.warn("The libraries inside a one-file build are not inspected.")
     if needs := highest_glibc(executable.parent):
         console.say(f"Highest glibc needed: {needs[0]} ({needs[1]})")
         if rules.max_glibc and needs[0] > Version(rules.max_glibc):

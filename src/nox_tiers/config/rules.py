@@ -108,7 +108,7 @@ def _variant(project: Project, variant: Variant) -> Breaks:
         pytest_only |= {"durations": settings.durations, "ci.shards": ci.shards - 1}
         for name in (name for name, value in pytest_only.items() if value):
             yield f"{key}.{name}", "is only for a pytest tier.", "Remove it, or use `paths`."
-        if not settings.junit and (settings.min_tests > 1 or settings.max_skips):
+        if not settings.junit and (settings.min_tests > 1 or settings.max_skips is not None):
             yield key, "limits its tests but cannot count them.", "Name the runner's `junit` file."
     secrets = [*settings.secrets, *settings.optional_secrets]
     if secrets and "pull_request" in ci.triggers:

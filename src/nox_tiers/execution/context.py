@@ -11,7 +11,6 @@ from nox_tiers.errors import from_os_error
 from nox_tiers.files import remove
 from nox_tiers.handoff import Provided
 from nox_tiers.interrupts import Interrupts
-from nox_tiers.network import network_settings, passwords_in
 from nox_tiers.plan import Plan
 from nox_tiers.redact import Redactor
 from nox_tiers.sandbox.output import Output
@@ -31,10 +30,10 @@ def begin(plan: Plan, interrupts: Interrupts) -> Context:
     """Make the canaries, and from now on mask them and the secrets."""
     declared = plan.settings.canaries
     canaries = {name: os.urandom(12).hex() for name in (*declared.env, *declared.files)}
-    secrets = {secret.name: os.environ[secret.source] for secret in plan.secrets if secret.source}
+    secrets = plan.secret_values(os.environ)
     for line in {line for value in secrets.values() for line in value.splitlines() if line.strip()}:
         console.workflow_command("add-mask", line)
-    hidden = secrets | passwords_in(network_settings(os.environ)) | canaries
+    hidden = secrets | canaries
     console.hide(hidden)
     return Context(plan, interrupts, Redactor(hidden), canaries)
 

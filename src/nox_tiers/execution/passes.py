@@ -19,7 +19,7 @@ _FROM_THE_PASS = ("status", "counts", "skips", "isolation", "notes")
 
 def why_never_reused(plan: Plan) -> str | None:
     reasons = {
-        "its network is open": plan.network_open,
+        "it uses the network": plan.network_open or plan.settings.fetch,
         "it is partial": plan.partial,
         "it is a shard": plan.options.shard,
         "it has other work to do": plan.options.save_durations or plan.runner.junit_copy,
@@ -28,7 +28,14 @@ def why_never_reused(plan: Plan) -> str | None:
 
 
 def inputs_digest(plan: Plan, cache: Cache) -> str:
-    names = list_inputs(plan.root, plan.settings.inputs, f"tier.{plan.variant.tier}.inputs")
+    declared = plan.settings.inputs
+    if declared is not None:  # its own tests always count
+        tests = (path.partition("::")[0] for path in plan.settings.paths or [])
+        declared = [
+            *declared,
+            *(p for p in tests if p and (plan.root / p).exists() and not Path(p).is_absolute()),
+        ]
+    names = list_inputs(plan.root, declared, f"tier.{plan.variant.tier}.inputs")
     junit = (plan.settings.junit or "").removeprefix("{project}/")  # an output, wherever it lies
     names = [name for name in names if name != junit]
     return fingerprint(plan.root, names, cache, f"tier {plan.settings.inputs}")

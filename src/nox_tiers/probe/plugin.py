@@ -95,7 +95,7 @@ class Probe:
             folder / f"events-{os.getpid()}.jsonl", os.O_WRONLY | os.O_CREAT | os.O_APPEND
         )
         self._in_worker = bool(worker)
-        self._ids: dict[pytest.Item, str] = {}
+        self._ids: dict[int, str] = {}  # an item's own hash changes when xdist renames it
         self._files: dict[Path, str] = {}
         self._selection: list[str] | None = None
         self._result: dict[str, Any] | None = None
@@ -165,11 +165,11 @@ class Probe:
     @pytest.hookimpl(hookwrapper=True)
     def pytest_runtest_protocol(self, item: pytest.Item) -> Generator[None, Any, None]:
         self._record(started=self._id(item))
-        result = self._result = {"test": self._id(item), "outcome": "passed", "seconds": 0}
+        result = self._result = {"test": self._id(item), "outcome": None, "seconds": 0}
         result.update(file=self._file(item.path), line=(item.location[1] or 0) + 1)
         outcome = yield
         self._result = None
-        if outcome.excinfo is None:
+        if outcome.excinfo is None and result["outcome"]:  # --setup-only calls no test
             self._record(result=result)
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
@@ -177,7 +177,9 @@ class Probe:
         if result is None:  # the xdist controller, which runs no test itself
             return
         result["seconds"] = round(result["seconds"] + report.duration, 4)
-        if report.skipped and result["outcome"] == "passed":
+        if report.passed and report.when == "call":
+            result["outcome"] = result["outcome"] or "passed"
+        elif report.skipped and result["outcome"] != "failed":
             result["outcome"] = "skipped"
         elif report.failed and result["outcome"] != "failed":
             crash = getattr(report.longrepr, "reprcrash", None)
@@ -200,9 +202,9 @@ class Probe:
         return self._files[path]
 
     def _id(self, item: pytest.Item) -> str:
-        if item not in self._ids:
-            self._ids[item] = f"{self._file(item.path)}::{item.nodeid.partition('::')[2]}"
-        return self._ids[item]
+        if id(item) not in self._ids:
+            self._ids[id(item)] = f"{self._file(item.path)}::{item.nodeid.partition('::')[2]}"
+        return self._ids[id(item)]
 
     def _unit(self, item: pytest.Item) -> str:
         """What must stay in one process: an `xdist_group`, or else the test alone."""

@@ -7,6 +7,7 @@ import os
 import shutil
 import stat
 import sys
+import time
 import zipfile
 import zlib
 from collections.abc import Iterator
@@ -127,6 +128,7 @@ def _unzip(archive: Path, guard: _Guard) -> None:
                 with bundle.open(entry) as source, path.open("wb") as file:
                     shutil.copyfileobj(source, file, _CHUNK)
                 path.chmod(member.mode)
+                os.utime(path, (modified := time.mktime((*entry.date_time, 0, 0, -1)), modified))
 
 
 @contextlib.contextmanager

@@ -111,7 +111,7 @@ def _from_dist(dist: Dist, build: Build, in_ci: bool) -> BinaryUsed:
     elif in_ci:
         why = "it has no receipt, and is taken for a downloaded artifact"
     else:
-        changed, name = newest_change(build.root, build.inputs())
+        changed, name = newest_change(build.root, build.inputs)
         if changed >= dist.executable.stat().st_mtime:
             raise _StaleError(f"it has no receipt, and {name} is newer")
         why = "it has no receipt, but is newer than every input"

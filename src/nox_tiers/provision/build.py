@@ -20,7 +20,8 @@ from nox_tiers.platforms import EXE, WINDOWS, Platform, base_path
 from nox_tiers.provision import pyinstaller
 from nox_tiers.provision.bundle import prove_it_starts
 from nox_tiers.provision.cache import Cache, Entry
-from nox_tiers.provision.environment import definition, ensure_environment
+from nox_tiers.provision.definition import definition
+from nox_tiers.provision.environment import ensure_environment
 from nox_tiers.provision.inputs import fingerprint, list_inputs
 from nox_tiers.provision.interpreter import Interpreter, find_interpreter
 from nox_tiers.provision.tools import find_tool
@@ -48,6 +49,7 @@ class Build:
     def embeds_commit(self) -> bool:
         return bool(self.binary.stamp) or "commit" in self._placeholders
 
+    @cached_property
     def inputs(self) -> list[str]:
         binary = self.binary
         named = [binary.spec, binary.script, binary.stamp and binary.stamp.file]
@@ -73,7 +75,7 @@ class Build:
 
     def _hash_sources(self) -> str:
         return digest_of(
-            fingerprint(self.root, self.inputs(), self.cache, "binary"),
+            fingerprint(self.root, self.inputs, self.cache, "binary"),
             msgspec.json.decode(msgspec.json.encode(self.binary, order="sorted")),
             definition(self.root, self._python) if self._uses_python else None,
             None if self.binary.build else pyinstaller.REQUIREMENT,
@@ -138,12 +140,14 @@ class Build:
             )
         make_executable(executable)
         prove_it_starts(executable, self.binary)
-        if self.binary.inputs is not None and self._hash_sources() != self.sources:
-            raise PrerequisiteError("An input changed during the build.", "Run again.")
+        if self._hash_sources() != self.sources:
+            raise PrerequisiteError(
+                "An input changed during the build.", "Run again, or narrow `binary.inputs`."
+            )
 
     def _stage(self, source: Path, stamp: str | None) -> Path:
         source.mkdir(parents=True)
-        for name in {*list_inputs(self.root, None), *self.inputs()}:
+        for name in {*list_inputs(self.root, None), *self.inputs}:
             original, copy = self.root / name, source / name
             if original.exists() and not name.startswith("../"):
                 copy.parent.mkdir(parents=True, exist_ok=True)

@@ -8,19 +8,22 @@ import tempfile
 import tomllib
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
-
-import msgspec
 
 import nox_tiers
 from nox_tiers import console, process
-from nox_tiers.config.load import read_toml
 from nox_tiers.config.schema import Python
 from nox_tiers.errors import UsageError
 from nox_tiers.files import digest_of, sha256_of, walk
 from nox_tiers.handoff import Environment
 from nox_tiers.platforms import WINDOWS
 from nox_tiers.provision.cache import Cache
+from nox_tiers.provision.definition import (
+    definition,
+    local_files,
+    locked_copies,
+    pyproject_of,
+    reads_project,
+)
 from nox_tiers.provision.interpreter import Interpreter
 from nox_tiers.provision.uv import program_in, uv
 from nox_tiers.runner import PROBE
@@ -30,20 +33,8 @@ PYTEST = ("pytest", "pytest-xdist")
 _KIT_NEEDS = ("psutil", "filelock", "ruamel.yaml", *(["pywin32", "distlib"] * WINDOWS))
 _PACKAGE = Path(nox_tiers.__file__).parent
 _PROBE_SOURCE = _PACKAGE / "probe" / "plugin.py"
-_DEFINING_FILES = ("uv.lock", "uv.toml", "setup.py", "setup.cfg")
+_REBUILD = ["--reinstall"]  # uv keeps its wheel of a folder until pyproject.toml changes
 _FIX = "Check [python] in the config, the project's dependencies and the network."
-
-
-def definition(root: Path, python: Python) -> str:
-    """A digest of all in the project that says what its environment holds."""
-    named = [word for dep in python.deps for word in dep.split()]
-    pyproject = {}
-    if _reads_project(python):
-        named += _DEFINING_FILES
-        pyproject = _pyproject(root)
-        pyproject["tool"] = {k: v for k, v in pyproject.get("tool", {}).items() if k != "tiers"}
-    hashes = {name: sha256_of(root / name) for name in named if (root / name).is_file()}
-    return digest_of(msgspec.to_builtins(python), pyproject, hashes)
 
 
 def ensure_environment(
@@ -51,9 +42,9 @@ def ensure_environment(
 ) -> Environment:
     """`provide` names packages to add where the project does not bring them itself."""
     kit = walk(_PACKAGE, ["__pycache__"]) if python.kit else ()
-    local = any((root / word).exists() for dep in python.deps for word in dep.split())
+    local = any(local_files(root, python.deps))
     key = digest_of(
-        root if local or (_reads_project(python) and _is_project(root)) else None,
+        root if local or (reads_project(python) and _is_project(root)) else None,
         definition(root, python),
         interpreter,
         provide,
@@ -81,16 +72,8 @@ def site_packages(environment: Path) -> Path:
     return next(environment.glob("Lib/site-packages" if WINDOWS else "lib/*/site-packages"))
 
 
-def _reads_project(python: Python) -> bool:
-    return python.dependencies or python.project or bool(python.groups or python.extras)
-
-
-def _pyproject(root: Path) -> dict[str, Any]:
-    return read_toml(root / "pyproject.toml") if (root / "pyproject.toml").is_file() else {}
-
-
 def _is_project(root: Path) -> bool:
-    tables = _pyproject(root).keys() & {"project", "build-system", "dependency-groups"}
+    tables = pyproject_of(root).keys() & {"project", "build-system", "dependency-groups"}
     return bool(tables) or (root / "setup.py").is_file()
 
 
@@ -98,22 +81,24 @@ def _install_project(root: Path, python: Python, folder: Path) -> None:
     wanted = [
         word for dep in python.deps for word in (shlex.split(dep) if dep[:1] == "-" else [dep])
     ]
-    if _reads_project(python) and (root / "uv.lock").is_file():
+    if reads_project(python) and (root / "uv.lock").is_file():
         sync = ["sync", "--frozen", "--no-default-groups", "-p", str(program_in(folder))]
         sync += [f"--extra={extra}" for extra in python.extras]
         group = "--group" if python.dependencies or python.extras else "--only-group"
         sync += [f"{group}={name}" for name in python.groups]
         sync += [] if python.project else ["--no-install-project"]
+        sync += _REBUILD if locked_copies(root) else []
         uv("Syncing from uv.lock", sync, cwd=root, fix=_FIX, UV_PROJECT_ENVIRONMENT=str(folder))
     else:
         wanted += _unlocked(root, python)
     if wanted:
-        _install(root, folder, wanted)
+        packages = (file for file in local_files(root, python.deps) if file.suffix != ".txt")
+        _install(root, folder, [*wanted, *(_REBUILD if any(packages) else [])])
 
 
 def _unlocked(root: Path, python: Python) -> list[str]:
     """The arguments that install a project which has no lock file."""
-    pyproject = _pyproject(root)
+    pyproject = pyproject_of(root)
     project = pyproject.get("project", {})
     wanted = [f"--group={name}" for name in python.groups]
     unknown = set(python.extras) - set(project.get("optional-dependencies", {}))

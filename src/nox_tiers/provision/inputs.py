@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import re
 import stat
 import time
 from collections.abc import Iterable, Iterator, Sequence
@@ -15,7 +16,7 @@ from nox_tiers.git import git
 from nox_tiers.platforms import WINDOWS
 from nox_tiers.provision.cache import Cache, cache_root
 
-_OURS = ("dist/", ".tiers/", ".nox/")
+_OUTPUTS = ("dist/", ".tiers/", ".nox/")  # unless they are committed
 _NEVER_INPUTS = {
     *(".git", ".tiers", ".nox", ".tox", ".venv", "__pycache__", ".DS_Store"),
     *(".pytest_cache", ".mypy_cache", ".ruff_cache", ".hypothesis", ".coverage"),
@@ -28,12 +29,12 @@ def list_inputs(root: Path, declared: Sequence[str] | None, key: str = "inputs")
     if declared is None:
         cache = cache_root()
         inside = [f"{cache.relative_to(root).as_posix()}/"] if cache.is_relative_to(root) else []
-        ours = (*_OURS, *inside)
-        return sorted(name for name in _unignored(root) if not name.startswith(ours))
+        return sorted(name for name in _unignored(root) if not name.startswith(tuple(inside)))
     found: set[str] = set()
     for pattern in declared:
-        if Path(pattern).is_absolute() or not pattern:
-            raise UsageError(f"{key}: `{pattern}` is not relative to the project.", "Make it so.")
+        if Path(pattern).is_absolute() or not pattern or re.search(r"[^/]\*\*|\*\*[^/]", pattern):
+            fix = "Give a path or a glob from the project's root, as in src/**/*.py."
+            raise UsageError(f"{key}: `{pattern}` is not a relative path or glob.", fix)
         matches = [root / pattern] if (root / pattern).exists() else list(root.glob(pattern))
         if not matches:
             raise UsageError(
@@ -77,9 +78,10 @@ def newest_change(root: Path, names: Iterable[str]) -> tuple[float, str]:
 
 
 def _unignored(root: Path) -> set[str]:
-    listed = git(root, "ls-files", "-z", "--cached", "--others", "--exclude-standard")
+    outputs = (f"--exclude={name}" for name in _OUTPUTS)
+    listed = git(root, "ls-files", "-z", "--cached", "--others", "--exclude-standard", *outputs)
     if not listed:  # no repository, or one that ignores this whole folder
-        return set(_below(root, "."))
+        return {name for name in _below(root, ".") if not name.startswith(_OUTPUTS)}
     return {
         name.rstrip("/")
         for name in listed.split("\0")

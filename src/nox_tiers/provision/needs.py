@@ -1,6 +1,6 @@
 """What a tier needs of the host, checked before any slow work."""
 
-from pathlib import Path
+import os
 from typing import NamedTuple
 
 from nox_tiers.config.schema import platform_names
@@ -40,7 +40,7 @@ def survey(plan: Plan, remember: Remember = lambda _, ask: ask()) -> Survey:
         else:
             found.absent.append(f"optional secret {secret.name} is not set")
     for path in settings.host_paths:
-        if not (plan.root / Path(path).expanduser()).exists():
+        if not (plan.root / os.path.expanduser(path)).exists():  # noqa: PTH111
             found.lacks.append(f"The path {path} does not exist.\n  Run on a host that has it.")
     for requirement in dict.fromkeys([*plan.tools, *settings.optional_tools]):
         try:

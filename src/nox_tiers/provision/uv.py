@@ -30,7 +30,11 @@ def uv(
     """Run uv and return its output. `what` begins the message if it fails."""
     from uv import find_uv_bin
 
-    env = {"UV_CACHE_DIR": str(cache_root() / "uv"), "UV_NO_PROGRESS": "1", "NO_COLOR": "1"}
+    env = {
+        "UV_CACHE_DIR": str(cache_root() / "uv-downloads"),
+        "UV_NO_PROGRESS": "1",
+        "NO_COLOR": "1",
+    }
     # A hard link would let a test that edits an installed file spoil uv's cache.
     env |= {"UV_LINK_MODE": "copy", "PYTHONDONTWRITEBYTECODE": "1"}
     env |= {k: v for k, v in os.environ.items() if any(fnmatchcase(k, glob) for glob in _KEPT)}

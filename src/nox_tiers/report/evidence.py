@@ -29,7 +29,8 @@ def runs_of(root: Path, variant: Variant) -> list[Path]:
 def last_failures(root: Path, variant: Variant) -> dict[str, str]:
     """The tests that failed or never finished in its last run, each with its file."""
     files = (run / "results.json" for run in runs_of(root, variant))
-    last = next((record.read(file, Results) for file in files if file.is_file()), Results())
+    runs = (record.read(file, Results) for file in files if file.is_file())
+    last = next((run for run in runs if run.results or run.running), Results())
     failed = [result.test for result in last.results if result.outcome == "failed"]
     tests = {test: test.partition("::")[0] for test in (*failed, *last.running)}
     if variant.settings.paths:

@@ -34,6 +34,7 @@ class Report(msgspec.Struct, kw_only=True):
     partial: bool = False
     isolation: Literal["namespace", "guard", "open"] | None = None
     commit: str | None = None
+    uncommitted: str | None = None
     platform: str
     row: dict[str, str] | None = None
     shard: Shard | None = None

@@ -21,6 +21,7 @@ def summarize(plan: Plan, report: Report, failures: Sequence[Result]) -> None:
     lines.append(f"Evidence: {report.evidence}")
     lines += [f"Home kept: {report.home}"] if report.home else []
     lines += [f"Rerun: {rerun_command(plan)}"] if report.exit_code else []
+    lines += ["Only the failures: put --failed first after `--`"] if failures else []
     body = "\n".join(lines)
 
     colour = {"passed": "green", "not-run": "yellow"}.get(report.status, "red")

@@ -7,12 +7,13 @@ from xml.etree.ElementTree import ParseError
 from nox_tiers import console
 from nox_tiers.config.schema import Settings
 from nox_tiers.handoff import Ending
+from nox_tiers.options import Parser, add_run_options
 from nox_tiers.plan import Plan
 from nox_tiers.report.coverage import merged
 from nox_tiers.report.junit import Case, count, read_cases
 from nox_tiers.report.record import Counts, Report, Results
 
-_NOTHING_COLLECTED = 5  # pytest's exit code
+_BAD_USAGE, _NOTHING_COLLECTED = 4, 5  # pytest's exit codes
 _SHOWN = 20
 
 
@@ -52,6 +53,11 @@ def judge(
         named = [r.test for r in results.results if r.outcome == "failed"] if results else []
         names = [*named, *results.running] if results and named else failed
         problems.append(_listing(f"{len(failed)} failed:", names))
+    elif settings.is_pytest and ending.returncode == _BAD_USAGE:
+        problems.append("pytest refused its arguments, paths or config: see its message above.")
+        ours = add_run_options(Parser())
+        late = [word for word in plan.runner.given if word.partition("=")[0] in ours]
+        problems += [f"{word} is ours: put it before any argument for pytest." for word in late]
     elif ending.returncode not in quiet_codes:
         problems.append(f"The runner exited with {ending.returncode}.")
         problems += filter(None, [unreadable, _unfinished(results)])
@@ -61,7 +67,7 @@ def judge(
         problems.append(unfinished)
     elif junit and plan.partial and not empty_shard:
         problems += [] if report.counts.passed else [_nothing_ran(report.counts)]
-    elif junit and plan.options.shard:  # the gate applies the limits to the sum
+    elif junit and plan.options.shard and plan.options.shard.total > 1:  # the gate sums them
         problems += [] if results and results.selection else [_nothing_ran(report.counts)]
     elif junit:
         coverage = junit.with_name("coverage.json")

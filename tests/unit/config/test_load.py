@@ -41,6 +41,7 @@ def settings(project, tier="a", row=0):
         (TIER + 'platforms = ["solaris"]', ["tier.a.platforms[0]", '"linux-x86_64"']),
         ('[tier.a]\npaths = "tests"', ["tier.a.paths", "square brackets"]),
         ("[tier.a]\ncommand = []", ["tier.a.command", "a command like"]),
+        ('[tier.a]\ncommand = ["make"]\nmax-skips = 0', ["tier.a", "cannot count", "`junit`"]),
         ("[tier.a]", ["tier.a", "paths, modules, command"]),
         (TIER + 'command = ["make"]', ["tier.a", "both `paths` and `command`"]),
         (TIER + 'base = "b"\n[tier.b]\nbase = "a"', ["cycle", "a -> b -> a"]),
