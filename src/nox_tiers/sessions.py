@@ -1,6 +1,7 @@
 """The nox sessions. Registering them loads the config and nothing heavier."""
 
 import itertools
+import logging
 import os
 import sys
 from collections.abc import Callable
@@ -62,6 +63,8 @@ def _register_helper(name: str) -> None:
 def _conclude(session: nox.Session, action: Callable[[], int]) -> None:
     from nox_tiers.cli import guarded
 
+    for library in ("urllib3", "filelock"):  # nox shows every logger's debug lines, URLs included
+        logging.getLogger(library).setLevel(logging.ERROR)
     code = guarded(action)
     if code == INTERRUPTED:
         raise KeyboardInterrupt  # or nox would go on to the next session

@@ -67,6 +67,11 @@ def test_runtimes_can_be_prefetched_and_a_moved_pin_is_never_a_cached_pass(proje
     assert project.report()["runtimes"] == {"agent": "2.0.0"}
 
 
+def test_a_download_under_nox_shows_no_debug_log(project, registry):
+    assert registry.url not in project.nox("-s", "t")
+    assert downloads(registry) == 1
+
+
 def test_eight_runs_share_one_download(project, registry):
     for running in [project.start("tiers", "run", "t") for _ in range(8)]:
         assert "agent 1.0.0" in project.finish(running).stdout
