@@ -37,17 +37,18 @@ def register_sessions(*, helpers: bool) -> None:
 def _register_tier(project: Project, name: str) -> None:
     tier, variants = project.config.tier[name], project.variants[name]
 
-    def run(session: nox.Session, **row: str) -> None:
-        _conclude(session, lambda: _run(session, project, project.select(name, row)[0]))
+    def run(session: nox.Session, index: int = 0) -> None:
+        _conclude(session, lambda: _run(session, project, variants[index]))
 
     run.__doc__ = tier.description
-    keys, rows = list(tier.matrix), [nox.param(*variant.row.values()) for variant in variants]
+    # By number, and not by the matrix's own keys: nox would keep one named `python` for itself.
+    rows = [nox.param(index, id=variant.arguments) for index, variant in enumerate(variants)]
     nox.session(
         name=name,
         venv_backend="none",
         default="pull_request" in tier.ci.triggers,
         allow_parallel=True,
-    )(nox.parametrize(keys, rows)(run) if keys else run)
+    )(nox.parametrize("index", rows)(run) if tier.matrix else run)
 
 
 def _register_helper(name: str) -> None:

@@ -74,3 +74,9 @@ def test_a_row_for_another_platform_is_left_out_even_when_strict(matrix):
 def test_a_session_and_a_row_that_disagree_are_not_green(matrix):
     output = matrix("a = {}\nb = {}").nox("-s", "t(pm='a')", "--", "--row", "pm=b", code=1)
     assert "--row does not match" in output
+
+
+def test_keys_that_mean_something_to_nox_still_choose_their_row(project):
+    project.script_tier("", 'matrix = { python = ["a", "b"], session = ["x"] }')
+    project.nox("-s", 't(python="b",session="x")')
+    assert [path.name for path in project.root.glob(".tiers/t/*")] == ["b,x"]

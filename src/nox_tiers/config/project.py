@@ -18,10 +18,13 @@ class Variant(NamedTuple):
     settings: Row
 
     @property
+    def arguments(self) -> str:
+        return ", ".join(f"{name}={value!r}" for name, value in self.row.items())
+
+    @property
     def session(self) -> str:
         """Its name in nox."""
-        arguments = ", ".join(f"{name}={value!r}" for name, value in self.row.items())
-        return f"{self.tier}({arguments})" if arguments else self.tier
+        return f"{self.tier}({self.arguments})" if self.row else self.tier
 
     @property
     def folder(self) -> Path:
