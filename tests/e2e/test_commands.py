@@ -140,6 +140,7 @@ def test_the_shell_completes_commands_and_tiers(three):
 
 def test_the_json_schema_accepts_real_configs_and_rejects_a_wrong_key(project):
     schema = json.loads(project.tiers("schema"))
+    assert schema == json.loads((REPOSITORY / "docs/tiers.schema.json").read_bytes())
     configs = ["tiers.toml", "src/nox_tiers/*/profile.toml", "examples/*/tiers.toml"]
     for path in (path for pattern in configs for path in REPOSITORY.glob(pattern)):
         jsonschema.validate(read_toml(path), schema)

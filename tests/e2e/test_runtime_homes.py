@@ -90,3 +90,20 @@ def test_a_node_that_is_too_old_is_named_before_any_download(project, registry):
     project.config(CONFIG.replace('npm = "agent"', 'npm = "agent"\nnode = ">=999"'))
     assert "agent needs Node.js >=999" in project.tiers("run", "t", code=3)
     assert registry.seen == []
+
+
+def test_a_runtimes_background_download_cannot_outrun_the_clean_up(project, registry):
+    download = "(while :; do mkdir -p ~/.agent/$n; n=$((n + 1)); done) &"
+    project.write("test.sh", f"{download}\nuntil [ -d ~/.agent/9 ]; do sleep 0.01; done")
+    project.tiers("run", "t")
+    assert list(project.temp.iterdir()) == []
+
+
+@pytest.mark.slow
+def test_a_global_npm_install_stays_in_the_private_home(project):
+    project.write("package.json", '{"name": "tiers-probe-package", "version": "1.0.0"}')
+    # The first check keeps a broken sandbox from installing anything.
+    script = 'npm root -g | grep -F "$HOME" && npm install -g . && ls ~/.local/lib/node_modules'
+    project.write("test.sh", script)
+    project.config('[tier.t]\ntools = ["node", "npm"]\ncommand = ["sh", "test.sh"]')
+    assert "\ntiers-probe-package\n" in project.tiers("run", "t")

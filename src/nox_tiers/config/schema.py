@@ -236,12 +236,15 @@ class Row(Settings, frozen=True):
     optional: bool = False
 
 
-class Tier(Settings, frozen=True):
+class Defaults(Settings, frozen=True):
+    matrix: dict[TierName, list[Name] | dict[Name, Row]] = {}
+    ci: TierCi = TierCi()
+
+
+class Tier(Defaults, frozen=True):
     description: str = ""
     base: TierName | None = None
     enabled: bool = True
-    matrix: dict[TierName, list[Name] | dict[Name, Row]] = {}
-    ci: TierCi = TierCi()
 
 
 class Validate(Table, frozen=True):
@@ -274,7 +277,7 @@ class Document(Table, frozen=True):
     secret: dict[Variable, Secret] = {}
     runtime: dict[Name, Runtime] = {}
     service: dict[Name, Service] = {}
-    defaults: Settings = Settings()
+    defaults: Defaults = Defaults()
     tier: dict[TierName, Tier] = {}
     validate: Validate = Validate()
     ci: Ci = Ci()

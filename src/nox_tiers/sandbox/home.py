@@ -25,6 +25,7 @@ def home_variables(home: Path, temp: Path) -> dict[str, str]:
         "PYTHONUTF8": "1",
         "GIT_CONFIG_NOSYSTEM": "1",
         "GIT_TERMINAL_PROMPT": "0",
+        "NPM_CONFIG_PREFIX": str(home / ".local"),  # `npm install -g` does not follow HOME
     }
     if not WINDOWS:
         return variables | {"SHELL": "/bin/sh"}

@@ -111,6 +111,7 @@ def test_layers_apply_in_order_and_additions_extend(loaded):
         [defaults]
         env = { A = "defaults", B = "defaults", C = "defaults", D = "defaults" }
         tools = ["git"]
+        ci.platforms = ["linux"]
         [tier.parent]
         enabled = false
         description = "Not inherited"
@@ -131,6 +132,7 @@ def test_layers_apply_in_order_and_additions_extend(loaded):
     assert found.tools == ["git", "node", "go"]
     assert (found.python.version, found.python.deps) == ("3.12", ["one", "two"])
     assert list(project.config.tier) == ["a"]
+    assert project.tier("a").ci.platforms == ["linux"]
     assert (project.tier("a").description, project.tier("a").ci.on) == ("", [])
 
 

@@ -165,6 +165,7 @@ def private_ca(tmp_path_factory):
 @pytest.mark.parametrize(
     "setting", ["SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "NODE_EXTRA_CA_CERTS", "cafile"]
 )
+@pytest.mark.slow
 def test_a_private_ca_is_trusted_only_once_it_is_named(save, private_ca, monkeypatch, setting):
     context, ca = private_ca
     with Registry(context) as secure:

@@ -232,6 +232,7 @@ def test_npmrc_credentials_go_only_to_their_own_place():
         assert source(f"https://{other}").authorization == ""
 
 
+@pytest.mark.slow
 def test_a_script_runs_on_the_given_node(registry, install, node):
     files = {"cli.js": "console.log('script')"}
     registry.add_npm("@acme/tool", "1.0.0", files, bin="cli.js", dependencies={"absent": "1"})
@@ -240,6 +241,7 @@ def test_a_script_runs_on_the_given_node(registry, install, node):
     assert output_of(install(NPM_TOOL + "bundled = true", node=node)) == "script"
 
 
+@pytest.mark.slow
 def test_dependencies_are_installed_by_npm_without_scripts(registry, install, node, tmp_path):
     registry.add_npm("words", "2.0.0", {"index.js": "module.exports = 'dependency'"})
     registry.add_npm(
