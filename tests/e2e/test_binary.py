@@ -156,3 +156,12 @@ def test_a_build_shows_no_password_and_leaves_no_daemon(tool):
     }
     assert "https://me:***@a.invalid https://***@b.invalid" in tool.tiers("build", env=urls, code=3)
     assert not alive(f"{tool.temp.name}-daemon")
+
+
+def test_the_environment_is_made_while_the_build_goes_on(project):
+    make_tool(project, "python.deps = []")
+    hold = project.write("../builds.hold")
+    running = project.start("tiers", "run", "t")
+    eventually(lambda: list(project.root.parent.glob("cache/environments/*/entry.json")))
+    hold.unlink()
+    assert "tool one" in project.finish(running).stdout

@@ -2,6 +2,7 @@
 
 import os
 import shutil
+from collections.abc import Callable
 from pathlib import Path
 from typing import Literal
 
@@ -64,7 +65,7 @@ def override_of(plan: Plan, binary: Binary) -> tuple[str, Path] | None:
     return how, path
 
 
-def locate(plan: Plan, binary: Binary, cache: Cache) -> BinaryUsed:
+def locate(plan: Plan, binary: Binary, cache: Cache, on_build: Callable[[], None]) -> BinaryUsed:
     if override := override_of(plan, binary):
         how, path = override
         origin: Literal["option", "variable"] = "option" if how == "--binary" else "variable"
@@ -88,7 +89,7 @@ def locate(plan: Plan, binary: Binary, cache: Cache) -> BinaryUsed:
             f"`{binary.name}` is neither in dist/{dist.folder.name} nor on PATH.",
             "Pass --binary PATH, or give [binary] a spec, script, entry-point or build.",
         )
-    entry = build.ensure(again=plan.options.rebuild)
+    entry = build.ensure(again=plan.options.rebuild, on_build=on_build)
     reason = "--rebuild was given" if plan.options.rebuild else "no build matched its inputs"
     return BinaryUsed(
         str(entry.path / "bundle" / dist.executable.name),

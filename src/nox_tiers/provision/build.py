@@ -3,7 +3,8 @@
 import contextlib
 import os
 import shutil
-from functools import cached_property
+from collections.abc import Callable
+from functools import cached_property, partial
 from pathlib import Path
 
 import msgspec
@@ -68,10 +69,11 @@ class Build:
         python = self._interpreter.version if self._uses_python else None
         return digest_of(python, [tool.signature for tool in self._tools])
 
-    def ensure(self, *, again: bool = False) -> Entry:
-        """The cache entry, whose folder `bundle` holds the binary."""
+    def ensure(self, *, again: bool = False, on_build: Callable[[], None] = lambda: None) -> Entry:
+        """The cache entry, whose folder `bundle` holds the binary. `on_build` is called when all
+        is in place and the build itself begins."""
         key = digest_of(self.sources, self.toolchain)
-        return self.cache.ensure("binaries", key, self._fill, refill=again)
+        return self.cache.ensure("binaries", key, partial(self._fill, on_build), refill=again)
 
     def _hash_sources(self) -> str:
         return digest_of(
@@ -97,7 +99,7 @@ class Build:
                 tools.append(find_tool("upx", self.root))
         return tools
 
-    def _fill(self, folder: Path) -> dict[str, str]:
+    def _fill(self, on_build: Callable[[], None], folder: Path) -> dict[str, str]:
         binary, work, bundle = self.binary, folder / "work", folder / "bundle"
         stamp = commit(self.root)
         environment = None
@@ -120,6 +122,7 @@ class Build:
             source = self.root if in_place else self._stage(work / "source", stamp)
             places["project"] = str(source)
             env = self._variables(work, environment, places)
+            on_build()
             if binary.build:
                 bundle.mkdir()
                 command = [fill(word, places) for word in binary.build]

@@ -1,8 +1,10 @@
 """Getting all that a plan needs, side by side."""
 
+import threading
+from collections.abc import Callable
 from concurrent.futures import FIRST_EXCEPTION, Future, ThreadPoolExecutor, wait
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from nox_tiers import console, process
 from nox_tiers.config.schema import Python, Runtime
@@ -13,6 +15,9 @@ from nox_tiers.provision.environment import PYTEST, ensure_environment
 from nox_tiers.provision.interpreter import find_interpreter, is_version
 from nox_tiers.provision.needs import Survey
 
+_HEAD_START_SECONDS = 20
+_Result = TypeVar("_Result")
+
 
 def provide(plan: Plan, host: Survey, cache: Cache, *, quiet: bool = False) -> Provided:
     from nox_tiers.provision.binary import console_script, locate, override_of
@@ -20,11 +25,21 @@ def provide(plan: Plan, host: Survey, cache: Cache, *, quiet: bool = False) -> P
     built = plan.binary if plan.settings.binary == "built" else None
     if built:
         override_of(plan, built)  # a bad value is reported before any slow work
+    under_way = threading.Event()
+
+    def later(job: Callable[..., _Result], *arguments: object) -> _Result:
+        """A build is the longest job and leaves cores idle, so nothing may delay its beginning."""
+        if built:
+            under_way.wait(_HEAD_START_SECONDS)
+        return job(*arguments, cache)
+
     with ThreadPoolExecutor(max_workers=2 + len(plan.runtimes)) as pool:
-        binary = pool.submit(locate, plan, built, cache) if built else None
-        python = pool.submit(_environment, plan, plan.python, cache) if plan.python else None
+        binary = pool.submit(locate, plan, built, cache, under_way.set) if built else None
+        if binary:
+            binary.add_done_callback(lambda _: under_way.set())
+        python = pool.submit(later, _environment, plan, plan.python) if plan.python else None
         runtimes = {
-            name: pool.submit(ensure_runtime, name, runtime, plan.python, host.tools, cache)
+            name: pool.submit(later, ensure_runtime, name, runtime, plan.python, host.tools)
             for name, runtime in plan.runtimes.items()
         }
         _finish([job for job in (binary, python, *runtimes.values()) if job], cache)
