@@ -83,6 +83,7 @@ def parsers() -> tuple[Parser, dict[str, Parser]]:
     value("validate", "--profile", meaning="use this profile, and no project")
     value("validate", "--expect-version", metavar="VERSION", meaning="default: the commit's v* tag")
     value("validate", "--max-glibc", metavar="VERSION", meaning="in place of validate.max-glibc")
+    flag("validate", "--inspect-only", meaning="do not run the validation tier")
     value("gate", "--on", "--event", required=True, metavar="EVENT", meaning="the CI event")
     value("gate", "--reports", type=Path, metavar="FOLDER", meaning="default: .tiers")
     value("gate", "--base", metavar="REF", meaning="the commit that path filters compare with")
@@ -133,7 +134,10 @@ def _without_a_project(given: argparse.Namespace) -> int | None:
         case "validate":
             from nox_tiers.commands.validate import validate
 
-            return validate(given.artifact, given.profile, given.expect_version, given.max_glibc)
+            expected = given.expect_version, given.max_glibc
+            return validate(
+                given.artifact, given.profile, *expected, inspect_only=given.inspect_only
+            )
         case "clean":
             from nox_tiers.commands.stock import clean
 

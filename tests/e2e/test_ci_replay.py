@@ -30,6 +30,8 @@ publish = ["github", "pypi"]
 [binary]
 name = "hello"
 build = ["install", "-m", "755", "hello.sh", "{binary}"]
+[validate]
+tier = "smoke"
 
 [tier.unit]
 paths = ["tests"]
@@ -55,7 +57,7 @@ ci = { on = ["tag"], platforms = ["PLATFORM"], advisory = true, secrets.API_KEY 
 FILES = {
     ".gitignore": "dist/\n",
     "noxfile.py": "import nox_tiers\n\nnox_tiers.register()\n",
-    "hello.sh": '#!/bin/sh\necho "hello $1"\n',
+    "hello.sh": '#!/bin/sh\necho "hello $1"\necho 1.0.0\n',
     "greeting.py": "def greet(n):\n"
     + "".join(f"    if n == {n}:\n        return {n}\n" for n in range(4)),
     "tests/test_greeting.py": "import pytest\nfrom greeting import greet\n\n"
@@ -169,6 +171,10 @@ def test_a_tag_is_published_only_after_a_green_gate(repository):
     (release,) = published("tiers-package", "tiers-release", "tiers-pypi")
     assert "--prerelease=true" in release
 
+    assert replay.run_job("tiers-build") == "failure"
+    assert "Wrong version: expected v1.0.0rc1" in replay.logs["tiers-build"]
+
     replay.context["github"]["ref"] = github["ref"]
+    assert replay.run_job("tiers-build") == "success"
     shutil.rmtree(replay.artifacts / f"tiers-tag-evidence-smoke-{PLATFORM}")
     assert published("tiers-package", "tiers-gate", "tiers-release", "tiers-pypi") == []

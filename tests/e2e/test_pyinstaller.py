@@ -41,9 +41,16 @@ def test_a_spec_freezes_the_stamped_copy_of_an_installed_project(project):
     assert "bundled text" in project.run(str(project.root / DIST / "tool")).stdout
 
 
-def test_a_script_can_become_one_file(project):
+def test_a_script_can_become_one_file_whose_inside_is_inspected(project):
     project.write("cli.py", "import sys; print('frozen:', sys.frozen)")
     project.config('[binary]\nname = "tool"\nscript = "cli.py"\nfreeze.one-file = true' + TIER)
     project.tiers("build")
     assert [path.name for path in (project.root / DIST).iterdir()] == ["tool"]
     assert "frozen: True" in project.tiers("run", "t")
+
+    rules = '[validate]\ntier = "t"\ndeny-libraries = ["{}"]\n'
+    config = (project.root / "tiers.toml").read_text() + rules
+    project.config(config.replace("{}", "libabsent.so*"))
+    assert "(inside tool/" in project.tiers("validate", f"{DIST}.tar.gz")  # its highest glibc
+    project.config(config.replace("{}", "base_library.*"))
+    assert "inside tool/base_library.zip" in project.tiers("validate", f"{DIST}/tool", code=1)

@@ -26,6 +26,11 @@ def test_each_form_of_artifact_is_run_as_a_copy(built, artifact):
     assert not built.report()["binary"]["path"].startswith(str(built.root))
 
 
+def test_an_inspection_alone_runs_no_test(built):
+    assert "No test was run" in built.tiers("validate", DIST, "--inspect-only")
+    assert not (built.root / ".tiers").exists()
+
+
 def native(project, machine=None):
     content = bytearray(shutil.copy("/bin/true", project.root / DIST / "tool").read_bytes())
     if machine:

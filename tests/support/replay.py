@@ -122,6 +122,7 @@ class _Run:
         self.env = network_settings(os.environ) | {
             "CI": "true",
             "GITHUB_ACTIONS": "true",
+            "GITHUB_REF": context["github"].get("ref", ""),
             "GITHUB_REF_NAME": context["github"].get("ref", "").rpartition("/")[2],
             "GITHUB_REPOSITORY": "example/project",
             "GITHUB_STEP_SUMMARY": str(self.temp / "summary"),

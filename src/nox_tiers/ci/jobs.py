@@ -51,6 +51,7 @@ class Jobs:
         self.filtered = [name for name, duty in self.duties.items() if duty.paths]
         self.base = expression(_BASES[event]) if self.filtered else ""
         self.binary = project.config.binary
+        self.releases_binary = event == "tag" and "github" in project.config.ci.publish
         self.built = self._platforms_to_build()
 
     def before_gate(self) -> Node:
@@ -98,7 +99,7 @@ class Jobs:
         if not (self.binary and self.binary.has_source):
             return []
         wanted = {platform for duty in self.duties.values() for platform in duty.built_platforms}
-        if not wanted and self.event == "tag" and "github" in self.project.config.ci.publish:
+        if not wanted and self.releases_binary:
             wanted = {each.platform for duty in self.duties.values() for each in duty.targets}
         return [platform for platform in get_args(PlatformName) if platform in wanted]
 
@@ -146,10 +147,13 @@ class Jobs:
         users = [duty for duty in self.duties.values() if duty.built_platforms]
         if users and all(duty.paths for duty in users):
             head |= {"needs": [CHANGES], "if": " || ".join(_due(duty.tier) for duty in users)}
+        inspect = 'tiers validate "$ARCHIVE" --inspect-only'
+        inspection = shell("Inspect the archive", inspect, ARCHIVE=archive, TIERS_CACHE_DIR=CACHE)
         return self.job(
             head,
             *self._set_up(BUILD, binaries=True),
             shell("Build the binary", self._helper("build"), TIERS_CACHE_DIR=CACHE),
+            *[inspection] * bool(self.releases_binary and self.project.config.validate.tier),
             steps.upload(self.artifact(f"binary-{platform}"), files),
             minutes=15,
             matrix=matrix,

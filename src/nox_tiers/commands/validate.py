@@ -27,15 +27,24 @@ from nox_tiers.interrupts import handling_interrupts
 from nox_tiers.options import Options
 from nox_tiers.provision.archive import SUFFIXES, unpack
 from nox_tiers.provision.bundle import bundle_of, checksum_file, prove_it_starts, verify_checksum
+from nox_tiers.provision.cache import Cache
+from nox_tiers.provision.pyinstaller import unpack_one_file
 from nox_tiers.sandbox.workspace import Workspace
 
 
-def validate(artifact: Path, profile: str | None, version: str | None, glibc: str | None) -> int:
+def validate(
+    artifact: Path,
+    profile: str | None,
+    version: str | None,
+    glibc: str | None,
+    *,
+    inspect_only: bool,
+) -> int:
     if not profile and not find_root():
         raise UsageError("There is no project here.", "Name a profile with --profile NAME.")
     project = from_raw(Path.cwd(), "--profile", {"extends": profile}) if profile else load()
     binary, rules = project.config.binary, project.config.validate
-    if not binary or not rules.tier:
+    if not binary or not (tier := rules.tier):
         fix = 'Declare [binary], and name the tier that tests it: [validate] tier = "NAME".'
         raise UsageError(f"{project.file} does not say how to validate a binary.", fix)
     if not artifact.exists():
@@ -47,17 +56,19 @@ def validate(artifact: Path, profile: str | None, version: str | None, glibc: st
         bundle = workspace.root / "artifact"
         try:
             executable = _copy(artifact.resolve(), binary.name, bundle)
-            problems = list(
-                _inspect(executable, replace(rules, max_glibc=glibc or rules.max_glibc))
-            )
+            rules = replace(rules, max_glibc=glibc or rules.max_glibc)
+            problems = list(_inspect(executable, rules, workspace))
             problems = problems or list(_starts_as(executable, binary, version or _tag(project)))
         except PrerequisiteError as error:  # here it is the artifact's fault, not the machine's
             problems = [str(error)]
         if problems:
             raise TiersError("\n  ".join([f"{artifact} failed validation:", *problems]))
-        variants = [_without_the_source(variant) for variant in project.variants[rules.tier]]
+        if inspect_only:
+            console.say(f"{artifact} passed the inspection. No test was run.")
+            return 0
+        variants = [_without_the_source(variant) for variant in project.variants[tier]]
         options = Options(binary=str(executable), typed=["--binary", str(artifact)])
-        return run_tier(project._replace(variants={rules.tier: variants}), rules.tier, options)
+        return run_tier(project._replace(variants={tier: variants}), tier, options)
 
 
 def _copy(artifact: Path, name: str, bundle: Path) -> Path:
@@ -92,22 +103,25 @@ def _executable_in(folder: Path, name: str, artifact: Path) -> Path:
     raise PrerequisiteError(f"{artifact.name} holds no `{name}`, at its top or one folder down.")
 
 
-def _inspect(executable: Path, rules: Validate) -> Iterator[str]:
+def _inspect(executable: Path, rules: Validate, workspace: Workspace) -> Iterator[str]:
     here, built_for = platforms.current().name, platforms_of(executable)
     console.say(f"Platform: {', '.join(built_for or ['any (a script)'])}")
     if built_for and here not in built_for:
         yield f"Wrong OS or architecture: it is for {', '.join(built_for)}, and this is {here}."
         return
+    files = executable.parent
     if (rules.max_glibc or rules.deny_libraries) and is_one_file_build(executable):
-        console.warn("The libraries inside a one-file build are not inspected.")
-    if needs := highest_glibc(executable.parent):
+        files = shutil.copytree(files, workspace.root / "opened", symlinks=True)
+        with Cache() as cache:
+            unpack_one_file(executable, files / f"inside {executable.name}", workspace.seed, cache)
+    if needs := highest_glibc(files):
         console.say(f"Highest glibc needed: {needs[0]} ({needs[1]})")
         if rules.max_glibc and needs[0] > Version(rules.max_glibc):
             yield (
                 f"{needs[1]} needs glibc {needs[0]}, above the ceiling of {rules.max_glibc}. "
                 "Build on an older system, or raise validate.max-glibc."
             )
-    if bundled := denied_libraries(executable.parent, rules.deny_libraries):
+    if bundled := denied_libraries(files, rules.deny_libraries):
         yield f"It bundles denied system libraries: {', '.join(bundled)}. Leave them out."
 
 

@@ -1,4 +1,4 @@
-"""Freezing a spec, a script or an installed entry point with PyInstaller."""
+"""Calling PyInstaller: to freeze a spec, a script or an entry point, and to open one file."""
 
 import os
 from pathlib import Path
@@ -6,13 +6,26 @@ from typing import NamedTuple
 
 from nox_tiers import process
 from nox_tiers.config.placeholders import fill
-from nox_tiers.config.schema import Binary
+from nox_tiers.config.schema import Binary, Python
 from nox_tiers.errors import PrerequisiteError, UsageError, suggest
 from nox_tiers.files import remove
 from nox_tiers.handoff import Environment
-from nox_tiers.provision.environment import site_packages
+from nox_tiers.provision.cache import Cache
+from nox_tiers.provision.environment import ensure_environment, site_packages
+from nox_tiers.provision.interpreter import own_interpreter
+from nox_tiers.sandbox.home import make_home
 
 REQUIREMENT = "pyinstaller==6.22.3"  # for a project that brings none of its own
+_EXTRACT = """
+import pathlib, sys
+from PyInstaller.archive.readers import CArchiveReader
+archive = CArchiveReader(sys.argv[1])
+for name, (*_, kind) in archive.toc.items():
+    if kind in "bx":  # binaries and data
+        file = pathlib.Path(sys.argv[2], *(part for part in name.split("/") if part != ".."))
+        file.parent.mkdir(parents=True, exist_ok=True)
+        file.write_bytes(archive.extract(name))
+"""
 
 
 class Job(NamedTuple):
@@ -41,6 +54,14 @@ def freeze(job: Job) -> Path:
         for file in list(output.rglob(name)):
             remove(file)
     return made[0] if len(made) == 1 and made[0].is_dir() else output
+
+
+def unpack_one_file(executable: Path, target: Path, scratch: Path, cache: Cache) -> None:
+    """Write out the libraries and data that a one-file build unpacks whenever it starts."""
+    bare = Python(project=False, dependencies=False)
+    environment = ensure_environment(scratch, bare, own_interpreter(), [REQUIREMENT], cache)
+    command: list[str | Path] = [environment.python, "-IB", "-c", _EXTRACT, executable, target]
+    process.check("Opening the one-file build", command, env=make_home(scratch, scratch))
 
 
 def _staged_imports(job: Job) -> list[Path]:

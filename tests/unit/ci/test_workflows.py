@@ -26,6 +26,8 @@ version = "3.10"
 [binary]
 name = "tool"
 script = "cli.py"
+[validate]
+tier = "unit"
 [defaults]
 paths = ["tests"]
 [tier.unit]
