@@ -4,8 +4,8 @@ import os
 
 from nox_tiers.config.options import Options
 from nox_tiers.config.project import Project, Variant
+from nox_tiers.history.failing import tests_to_rerun
 from nox_tiers.plan import Plan, make_plan
-from nox_tiers.report.failing import tests_to_rerun
 from nox_tiers.runners.choose import can_collect
 from nox_tiers.system.platforms import current, usable_cores
 

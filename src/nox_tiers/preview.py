@@ -10,9 +10,10 @@ from nox_tiers.cache.store import Cache
 from nox_tiers.config.placeholders import fill
 from nox_tiers.config.schema.binary import Binary
 from nox_tiers.config.schema.python import Python
+from nox_tiers.inputs.tree import Tree
 from nox_tiers.plan import Plan
 from nox_tiers.provision.binary.locate import BinaryUsed, Origin
-from nox_tiers.provision.provide import Provided
+from nox_tiers.provision.prepare import Prepared
 from nox_tiers.provision.python.environment import Environment
 from nox_tiers.provision.python.interpreter import (
     installed_interpreter,
@@ -27,7 +28,6 @@ from nox_tiers.sandbox.variables import places_of, variables_of
 from nox_tiers.sandbox.workspace import Folders
 from nox_tiers.system import console, process
 from nox_tiers.system.masking import Masker
-from nox_tiers.tree import Tree
 
 
 def show_plans(plans: Sequence[Plan]) -> int:
@@ -60,7 +60,7 @@ def show_plans(plans: Sequence[Plan]) -> int:
 
 def _preview(plan: Plan) -> dict[str, Any]:
     settings, runner = plan.settings, runner_for(plan)
-    provided = Provided(
+    prepared = Prepared(
         tree=Tree(plan.root, Cache(), []),
         tools=[],
         environment=_environment(plan.root, plan.python) if plan.python else None,
@@ -75,11 +75,11 @@ def _preview(plan: Plan) -> dict[str, Any]:
     canaries = dict.fromkeys(settings.canaries.env, "<canary>")
     in_namespaces = wants_namespaces(plan)
     isolation = isolation_of(deny=not plan.network_open, in_namespaces=in_namespaces)
-    found = variables_of(plan, provided, folders, ports, canaries, isolation, not in_namespaces)
+    found = variables_of(plan, prepared, folders, ports, canaries, isolation, not in_namespaces)
     mask = Masker(plan.secret_values(os.environ)).text
 
     def filled(commands: Sequence[Sequence[str]]) -> list[list[str]]:
-        places = places_of(plan, provided, folders) | {"port": "<port>"}
+        places = places_of(plan, prepared, folders) | {"port": "<port>"}
         return [[fill(word, places) for word in command] for command in commands]
 
     command = [*filled([runner.own])[0], *map(mask, runner.given)]
@@ -125,7 +125,7 @@ def _environment(root: Path, python: Python) -> Environment:
 def _affected(plan: Plan) -> dict[str, Any]:
     if not plan.options.affected:
         return {}
-    from nox_tiers.affected.explain import explain  # late: seldom needed
+    from nox_tiers.select.affected.explain import explain  # late: seldom needed
 
     return {"affected": explain(plan)}
 

@@ -9,6 +9,7 @@ import filelock
 
 from nox_tiers.cache.store import Cache
 from nox_tiers.system import console
+from nox_tiers.system.console import ignoring
 from nox_tiers.system.platforms import usable_cores
 
 
@@ -27,7 +28,7 @@ def sharing_cores(cache: Cache, workers: int, beside_others: bool) -> Iterator[N
         with filelock.FileLock(locks / "cores"):
             for attempt in itertools.count():
                 for core in (core for core in cores if core not in held and len(held) < needed):
-                    with contextlib.suppress(filelock.Timeout):
+                    with ignoring(filelock.Timeout):
                         release.enter_context(core.acquire(blocking=False))
                         held.append(core)
                 if len(held) == needed:

@@ -20,6 +20,7 @@ import msgspec
 import platformdirs
 
 from nox_tiers.system import console
+from nox_tiers.system.console import ignoring
 from nox_tiers.system.files import (
     digest_of,
     remove,
@@ -127,7 +128,7 @@ class Cache:
                 raise
             if not self._is_shared(home):
                 for old in set(home.iterdir()) - {folder, home / "entry.json"}:
-                    with contextlib.suppress(OSError):  # a killed run's filler may be at work
+                    with ignoring(OSError):  # a killed run's filler may be at work
                         remove(old)
             return entry
 
@@ -140,7 +141,7 @@ class Cache:
     def remember(self, key: object, find_out: Callable[[], str]) -> str:
         """A small answer that would take a process to find out again. An empty one is not kept."""
         memo = self.root / "memos" / digest_of(key)[:20]
-        with contextlib.suppress(FileNotFoundError, msgspec.DecodeError):
+        with ignoring(FileNotFoundError, msgspec.DecodeError):
             return msgspec.json.decode(memo.read_bytes(), type=str)
         if answer := find_out():
             write_atomically(memo, msgspec.json.encode(answer))
@@ -153,7 +154,7 @@ class Cache:
     def usage(self) -> Iterator[Usage]:
         for kind in KINDS:
             for home in sorted((self.root / kind).glob("[0-9a-f]" * 20)):
-                with contextlib.suppress(FileNotFoundError):
+                with ignoring(FileNotFoundError):
                     label = record.notes.get("label", "") if (record := _record(home)) else ""
                     idle = (time.time() - home.stat().st_mtime) / 86400
                     yield Usage(kind, home.name, label, size_of(home), idle)
@@ -161,7 +162,7 @@ class Cache:
     def prune(self, usage: Usage) -> bool:
         """Remove an entry, unless a run is filling or using it."""
         lock = self._lock(f"{usage.kind}-{usage.key}")
-        with contextlib.suppress(filelock.Timeout), lock.acquire(blocking=False):
+        with ignoring(filelock.Timeout), lock.acquire(blocking=False):
             if f"{usage.kind}/{usage.key}" not in self._leased():
                 remove(self.root / usage.kind / usage.key)
                 return True
@@ -190,7 +191,7 @@ class Cache:
         try:
             with self._lease.open("a", encoding="utf-8") as lease:
                 lease.write(f"{kind}/{home.name}\n")
-            with contextlib.suppress(FileNotFoundError):
+            with ignoring(FileNotFoundError):
                 os.utime(home)
             yield home
         finally:
@@ -205,13 +206,13 @@ class Cache:
                 lock.release()
                 self._drop_lease(lease)
                 continue
-            with contextlib.suppress(FileNotFoundError):
+            with ignoring(FileNotFoundError):
                 names.update(lease.read_text(encoding="utf-8").split())
         return names
 
     def _drop_lease(self, lease: Path) -> None:
         for path in (lease, self.root / "locks" / f"lease-{lease.name}"):
-            with contextlib.suppress(OSError):
+            with ignoring(OSError):
                 path.unlink()
 
 

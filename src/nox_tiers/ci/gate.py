@@ -13,8 +13,8 @@ from nox_tiers.ci.graph import BUILD, JOBS_VARIABLE, Graph
 from nox_tiers.ci.merge import write_merged
 from nox_tiers.ci.proof import Proof, not_superseded, prove
 from nox_tiers.config.project import Project
-from nox_tiers.report.page import GateVerdict, write_page
-from nox_tiers.report.stored import find_runs
+from nox_tiers.history.stored import find_runs
+from nox_tiers.show.page import GateVerdict, write_page
 from nox_tiers.system import console, git
 from nox_tiers.system.errors import FAILED, UsageError
 

@@ -1,6 +1,5 @@
 """Whether the collected reports prove that one variant ran, whole, on one platform."""
 
-import contextlib
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -9,11 +8,12 @@ from typing import NamedTuple
 import msgspec
 
 from nox_tiers.ci.expected import Target
-from nox_tiers.report.judge import NEVER_STARTED, limit_problems, some
-from nox_tiers.report.record import Report, Status
-from nox_tiers.report.stored import Run
+from nox_tiers.history.report import Report, Status
+from nox_tiers.history.stored import Run
+from nox_tiers.judge.verdict import NEVER_STARTED, limit_problems, some
 from nox_tiers.runners.coverage import Coverage, merged
 from nox_tiers.runners.outcome import Counts, Results
+from nox_tiers.system.console import ignoring
 from nox_tiers.system.errors import TiersError
 from nox_tiers.system.records import read_record
 
@@ -39,7 +39,7 @@ class Proof(NamedTuple):
         if self.target.variant.settings.binary == "built" and _never_started(self.runs):
             yield f"{NEVER_STARTED}."
         for run in (run for run in self.runs if run.report.counts.flaky):
-            with contextlib.suppress(TiersError):
+            with ignoring(TiersError):
                 results = read_record(run.folder / "results.json", Results).results
                 yield f"flaky: {_some(result.test for result in results if result.flaky)}."
 

@@ -5,7 +5,6 @@ on its own wherever the shared answer could differ from its run's, or shows a fa
 """
 
 import collections
-import contextlib
 import functools
 import posixpath
 import re
@@ -18,6 +17,7 @@ from nox_tiers.config.options import Options
 from nox_tiers.config.placeholders import fill, names_in
 from nox_tiers.config.project import Project, Variant
 from nox_tiers.planning import plan_for
+from nox_tiers.system.console import ignoring
 from nox_tiers.system.errors import PrerequisiteError, TiersError
 from nox_tiers.system.files import digest_of
 
@@ -198,7 +198,7 @@ def _files(variant: Variant) -> list[str]:
     """The files and folders of the project that a tier's paths name."""
     files = []
     for path in variant.settings.paths or ():
-        with contextlib.suppress(KeyError):
+        with ignoring(KeyError):
             files.append(posixpath.normpath(fill(path, _places(variant)).partition("::")[0]))
     return files
 

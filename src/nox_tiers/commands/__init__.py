@@ -1,9 +1,8 @@
 """The `tiers` commands. Each is the module of its name, with a `parser` and a `main`."""
 
-import contextlib
-
 from nox_tiers.config.load import load
 from nox_tiers.config.options import Options, Parser, add_run_options, parse_options
+from nox_tiers.system.console import ignoring
 from nox_tiers.system.errors import TiersError, UsageError
 
 COMMANDS = {
@@ -50,6 +49,6 @@ def tier_and_options(parser: Parser, words: list[str]) -> tuple[str, Options]:
 
 
 def _tier_names(**context: object) -> list[str]:
-    with contextlib.suppress(TiersError):
+    with ignoring(TiersError):
         return sorted(load().config.tier)
     return []

@@ -6,12 +6,12 @@ import os
 from nox_tiers.cache.store import Cache
 from nox_tiers.commands import command_parser
 from nox_tiers.config.load import load
+from nox_tiers.inputs.tree import snapshot
 from nox_tiers.provision.binary.recipe import Recipe
 from nox_tiers.provision.binary.release import write_release
 from nox_tiers.system import console, platforms
 from nox_tiers.system.errors import UsageError
 from nox_tiers.system.interrupts import handling_interrupts
-from nox_tiers.tree import snapshot
 
 parser = command_parser("build")
 parser.add_argument(

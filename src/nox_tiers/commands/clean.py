@@ -1,6 +1,5 @@
 """`tiers clean`: remove a project's evidence and kept homes, and show or prune the cache."""
 
-import contextlib
 import itertools
 import sys
 from pathlib import Path
@@ -10,6 +9,7 @@ from nox_tiers.commands import command_parser
 from nox_tiers.config.load import find_root
 from nox_tiers.sandbox.workspace import sweep
 from nox_tiers.system import console
+from nox_tiers.system.console import ignoring
 from nox_tiers.system.files import remove, size_of
 
 parser = command_parser("clean")
@@ -36,7 +36,7 @@ def main(words: list[str]) -> int:
                 fate = "removed" if cache.prune(usage) else "in use"
             rows.append((usage.kind, usage.label, fate, usage.size))
         for name in ("uv-downloads", "pythons", "bootstrap", "memos"):
-            with contextlib.suppress(FileNotFoundError):
+            with ignoring(FileNotFoundError):
                 size, fate = size_of(cache.root / name), "kept"
                 if Path(sys.prefix).is_relative_to(cache.root / name) or cache.in_use_by_others():
                     fate = "in use"

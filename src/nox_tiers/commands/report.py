@@ -16,9 +16,9 @@ parser.add_argument("--html", type=Path, metavar="FILE", help="also write one pa
 
 def main(words: list[str]) -> int:
     # Late: invoke and a shell's completion import every command, and jinja2 is slow to import.
-    from nox_tiers.report.overview import show
-    from nox_tiers.report.page import write_page
-    from nox_tiers.report.stored import opened
+    from nox_tiers.history.stored import opened
+    from nox_tiers.show.overview import show
+    from nox_tiers.show.page import write_page
 
     given = parser.parse_intermixed_args(words)
     root = find_root() or Path.cwd()

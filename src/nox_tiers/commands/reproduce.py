@@ -10,23 +10,23 @@ from nox_tiers.commands import command_parser
 from nox_tiers.config.load import load
 from nox_tiers.config.options import parse_options
 from nox_tiers.config.project import Project
+from nox_tiers.history.cases import damage, recorded
+from nox_tiers.history.report import Report, Status
+from nox_tiers.history.stored import Run, opened
+from nox_tiers.inputs.tree import snapshot
 from nox_tiers.plan import Plan
 from nox_tiers.planning import plan_for
-from nox_tiers.provision.provide import provide
-from nox_tiers.report import wording
-from nox_tiers.report.cases import damage, recorded
-from nox_tiers.report.differences import differences
-from nox_tiers.report.overview import columns
-from nox_tiers.report.record import Report, Status
-from nox_tiers.report.replay import Replay, replay_of
-from nox_tiers.report.stored import Run, opened
+from nox_tiers.provision.prepare import prepare
 from nox_tiers.run import run
 from nox_tiers.runners.choose import runner_for
 from nox_tiers.sandbox.secrets import hide_secrets
+from nox_tiers.select.replay import Replay, replay_of
+from nox_tiers.show import wording
+from nox_tiers.show.differences import differences
+from nox_tiers.show.overview import columns
 from nox_tiers.system import console, process
 from nox_tiers.system.errors import FAILED, UsageError
 from nox_tiers.system.interrupts import handling_interrupts
-from nox_tiers.tree import snapshot
 
 _MOST_LISTED = 10
 
@@ -96,8 +96,8 @@ def _introduce(earlier: Run, replay: Replay, plan: Plan) -> None:
     with handling_interrupts(), Cache() as cache:
         hide_secrets(plan)
         tree = snapshot(plan.root, cache, has_checkout=plan.has_checkout)
-        provided = provide(plan, runner_for(plan).packages, tree, cache, quiet=True)
-        found = differences(report, plan, provided)
+        prepared = prepare(plan, runner_for(plan).packages, tree, cache, quiet=True)
+        found = differences(report, plan, prepared)
     lines = list(columns(("Differs", "That run", "Here"), found.different))
     if not found.different:
         lines = ["Nothing that the report records differs."]

@@ -11,12 +11,12 @@ from nox_tiers.commands import tier_and_options, tier_parser
 from nox_tiers.config.load import load
 from nox_tiers.config.options import Options, parse_options
 from nox_tiers.config.project import Project, Variant
+from nox_tiers.history.report import Report, Status
 from nox_tiers.planning import plan_for
 from nox_tiers.preview import show_plans
 from nox_tiers.provision.host import survey
-from nox_tiers.report.record import Report, Status
-from nox_tiers.report.summary import tabulate
 from nox_tiers.run import run
+from nox_tiers.show.summary import tabulate
 from nox_tiers.system import console, platforms
 from nox_tiers.system.errors import UsageError
 
@@ -88,7 +88,7 @@ def _run_all(
 def _watch(
     project: Project, variants: Sequence[Variant], what: list[str], options: Options
 ) -> NoReturn:
-    from nox_tiers.affected.watch import watch  # late: watchfiles is slow to import
+    from nox_tiers.select.watch import watch  # late: watchfiles is slow to import
 
     watch(project.root, variants, what, options)
 

@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from nox_tiers.sandbox.jail import Jail
+from nox_tiers.system.console import ignoring
 from nox_tiers.system.files import signature_of
 
 
@@ -46,6 +47,6 @@ class BinaryWatch:
         return True if self._proved or self._launched.exists() else None
 
     def _current_signature(self) -> str:
-        with contextlib.suppress(OSError):
+        with ignoring(OSError):
             return signature_of(Path(str(self._binary)).stat())
         return "missing"

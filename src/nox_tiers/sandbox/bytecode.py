@@ -5,7 +5,6 @@ file is checked once, after the run that wrote it, and sealed with its own and i
 signature. A later run keeps only what still matches its seal.
 """
 
-import contextlib
 import os
 import sys
 from collections.abc import Iterable
@@ -13,8 +12,9 @@ from pathlib import Path
 
 import msgspec
 
-from nox_tiers.provision.provide import Provided
+from nox_tiers.provision.prepare import Prepared
 from nox_tiers.system import process
+from nox_tiers.system.console import ignoring
 from nox_tiers.system.files import digest_of, signature_of, walk, write_atomically
 
 _Seals = dict[bytes, str]
@@ -37,11 +37,11 @@ def bytecode_of(folder: Path, prefix: Path) -> Path:
 
 
 class Bytecode:
-    def __init__(self, provided: Provided) -> None:
+    def __init__(self, prepared: Prepared) -> None:
         self._prefix, self._tree, environment = (
-            provided.bytecode,
-            provided.tree,
-            provided.environment,
+            prepared.bytecode,
+            prepared.tree,
+            prepared.environment,
         )
         self._python = environment.python if environment else Path(sys.executable)
         self._edited = {self._tree.root, *(environment.editables if environment else ())}
@@ -86,10 +86,10 @@ class Bytecode:
 
     def _found(self, folder: Path) -> _Seals:
         mirror, found, is_edited = bytecode_of(folder, self._prefix), {}, folder in self._edited
-        with contextlib.suppress(FileNotFoundError):
+        with ignoring(FileNotFoundError):
             for name, entry in walk(mirror):
                 if name.endswith(".pyc"):
-                    with contextlib.suppress(FileNotFoundError):  # another run has dropped it
+                    with ignoring(FileNotFoundError):  # another run has dropped it
                         seal = signature_of(entry.stat())
                         if is_edited:
                             seal += _signature(f"{folder}/{_source_of(name)}")
@@ -117,11 +117,11 @@ class Bytecode:
         return {names[int(number)] for number in checked.stdout.split()}
 
     def _drop(self, folder: Path, name: bytes) -> None:
-        with contextlib.suppress(OSError):
+        with ignoring(OSError):
             (bytecode_of(folder, self._prefix) / os.fsdecode(name)).unlink()
 
     def _seals(self, folder: Path) -> _Seals:
-        with contextlib.suppress(OSError, msgspec.DecodeError):
+        with ignoring(OSError, msgspec.DecodeError):
             return msgspec.msgpack.decode(self._seal_file(folder).read_bytes(), type=_Seals)
         return {}
 

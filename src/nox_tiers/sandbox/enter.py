@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from nox_tiers.config.placeholders import fill
 from nox_tiers.plan import Plan
-from nox_tiers.provision.provide import Provided
+from nox_tiers.provision.prepare import Prepared
 from nox_tiers.sandbox.binary_watch import BinaryWatch
 from nox_tiers.sandbox.bytecode import Bytecode, bytecode_of
 from nox_tiers.sandbox.furnish import furnish
@@ -23,6 +23,7 @@ from nox_tiers.sandbox.variables import places_of, values_of, variables_of
 from nox_tiers.sandbox.witnessed import Seen, Sighting, prepare_witness, read_sightings
 from nox_tiers.sandbox.workspace import Folders
 from nox_tiers.system import console, process
+from nox_tiers.system.console import ignoring
 from nox_tiers.system.errors import PrerequisiteError, from_os_error
 from nox_tiers.system.files import remove
 from nox_tiers.system.interrupts import interrupts
@@ -49,7 +50,7 @@ class Closing(NamedTuple):
 
 class Sandbox(NamedTuple):
     plan: Plan
-    provided: Provided
+    prepared: Prepared
     folders: Folders
     secrets: Secrets
     isolated: Isolated
@@ -58,12 +59,12 @@ class Sandbox(NamedTuple):
     ports: dict[str, str]
 
     def filled(self, command: Sequence[str]) -> list[str]:
-        places = places_of(self.plan, self.provided, self.folders)
+        places = places_of(self.plan, self.prepared, self.folders)
         return [fill(word, places) for word in command]
 
     def start_services(self) -> Ending:
         self.supervisor.trouble = self.services.casualty
-        places = places_of(self.plan, self.provided, self.folders)
+        places = places_of(self.plan, self.prepared, self.folders)
         for name, service in self.plan.services.items():
             if stop := self.supervisor.reason_to_stop(None):
                 return stop
@@ -120,7 +121,7 @@ class Sandbox(NamedTuple):
 @contextlib.contextmanager
 def enter(
     plan: Plan,
-    provided: Provided,
+    prepared: Prepared,
     folders: Folders,
     secrets: Secrets,
     log: Path,
@@ -129,28 +130,28 @@ def enter(
     fold: bool = True,
 ) -> Iterator[Sandbox]:
     """On leaving the sandbox, every process has ended and all output is in `log`."""
-    bytecode = Bytecode(provided)
+    bytecode = Bytecode(prepared)
     bytecode.drop_unsealed()
     ports = free_ports(list(plan.services))
 
     def variables(isolation: Isolation | None, *, plain: bool = False) -> dict[str, str]:
-        found = variables_of(plan, provided, folders, ports, secrets.canaries, isolation, plain)
+        found = variables_of(plan, prepared, folders, ports, secrets.canaries, isolation, plain)
         return values_of(found)
 
     @contextlib.contextmanager
     def jailed(*, deny: bool, beneath: dict[str, str]) -> Iterator[Sandbox]:
-        isolated = isolate(plan, provided, folders, places_of(plan, provided, folders), deny=deny)
+        isolated = isolate(plan, prepared, folders, places_of(plan, prepared, folders), deny=deny)
         with contextlib.closing(isolated.jail):
             env = beneath | variables(isolated.kind, plain=isolated.is_plain)
             if isolated.kind is Isolation.GUARD:
                 prove_the_guard(env)
-            binary = provided.binary.path if provided.binary else None
+            binary = prepared.binary.path if prepared.binary else None
             watch = BinaryWatch(binary, isolated.jail, folders.launched)
             supervisor = Supervisor(isolated.jail, env, plan.root, output, watch, folders.probe)
             services = Services(supervisor, folders.evidence)
             try:
                 yield Sandbox(
-                    plan, provided, folders, secrets, isolated, supervisor, services, ports
+                    plan, prepared, folders, secrets, isolated, supervisor, services, ports
                 )
             finally:
                 services.stop()
@@ -159,23 +160,23 @@ def enter(
     with contextlib.ExitStack() as stack:
         if fold:
             stack.enter_context(console.folded(plan.variant.session))
-        stack.callback(remove, bytecode_of(folders.root, provided.bytecode))
+        stack.callback(remove, bytecode_of(folders.root, prepared.bytecode))
         is_shell = echo and not fold
         typed = (is_shell or plan.options.interactive) and on_a_terminal()
         output = Output(log, secrets.masker, echo=echo, typed=typed)
         stack.callback(output.close)
-        furnish(plan, provided, folders, variables(None), secrets.canaries)
-        prepare_witness(folders, variables(None), provided.bytecode)
+        furnish(plan, prepared, folders, variables(None), secrets.canaries)
+        prepare_witness(folders, variables(None), prepared.bytecode)
         if plan.settings.fetch:
             with jailed(deny=False, beneath=network_settings(os.environ)) as box:
                 _fetch(box)
-            prepare_witness(folders, variables(None), provided.bytecode)  # that was no test
+            prepare_witness(folders, variables(None), prepared.bytecode)  # that was no test
         with jailed(deny=not plan.network_open, beneath={}) as box:
             for warning in box.isolated.warnings:
                 console.warn(warning)
             yield box
     read = (each.name for each in read_sightings(folders) if each.kind is Seen.READ)
-    with contextlib.suppress(OSError):  # what is not sealed is only compiled again
+    with ignoring(OSError):  # what is not sealed is only compiled again
         bytecode.seal(name for name in read if name.endswith(".py"))
     if output.log_error:
         raise from_os_error(OSError(*output.log_error.args, str(log)))

@@ -1,6 +1,5 @@
 """Writing a run's home, and the launchers of its tools, its binary and its runtimes."""
 
-import contextlib
 import os
 import shutil
 from collections.abc import Mapping
@@ -8,10 +7,11 @@ from pathlib import Path
 
 from nox_tiers.config.placeholders import fill
 from nox_tiers.plan import Plan
-from nox_tiers.provision.provide import Provided
+from nox_tiers.provision.prepare import Prepared
 from nox_tiers.provision.tools import expose_tools
 from nox_tiers.sandbox.variables import model_places, model_settings
 from nox_tiers.sandbox.workspace import Folders
+from nox_tiers.system.console import ignoring
 from nox_tiers.system.files import write_atomically
 from nox_tiers.system.git import trusted_folders
 from nox_tiers.system.home import make_home
@@ -21,7 +21,7 @@ from nox_tiers.system.platforms import POWERSHELL_CACHE, WINDOWS
 
 def furnish(
     plan: Plan,
-    provided: Provided,
+    prepared: Prepared,
     folders: Folders,
     variables: Mapping[str, str],
     canaries: Mapping[str, str],
@@ -29,7 +29,7 @@ def furnish(
     files = {name: f"{canaries[name]}\n" for name in plan.settings.canaries.files}
     model, loader = model_places(variables), _loader_variables(plan, variables)
     for name, runtime in plan.runtimes.items():
-        ready = provided.runtimes[name]
+        ready = prepared.runtimes[name]
         own = {"cache": str(ready.scratch)}
         env = {key: fill(str(value), own) for key, value in runtime.env.items()}
         env |= model_settings(runtime, variables, with_key=False)
@@ -45,10 +45,10 @@ def furnish(
     if WINDOWS:
         _seed_powershell_cache(Path(variables[POWERSHELL_CACHE]))
     shutil.copytree(folders.seed, folders.home, dirs_exist_ok=True)
-    tools = [tool for tool in provided.tools if tool.name not in plan.runtimes]
+    tools = [tool for tool in prepared.tools if tool.name not in plan.runtimes]
     expose_tools(tools, folders.bin, loader)
-    if plan.binary and provided.binary and not WINDOWS:
-        command = [provided.binary.path]
+    if plan.binary and prepared.binary and not WINDOWS:
+        command = [prepared.binary.path]
         write_launcher(folders.bin, plan.binary.name, command, loader, mark=folders.launched)
 
 
@@ -63,5 +63,5 @@ def _seed_powershell_cache(kept: Path) -> None:
     local = Path(os.environ.get("LOCALAPPDATA", ""), "Microsoft", "Windows", "PowerShell")
     theirs = Path(os.environ.get(POWERSHELL_CACHE) or local / "ModuleAnalysisCache")
     if not kept.exists():
-        with contextlib.suppress(OSError):
+        with ignoring(OSError):
             write_atomically(kept, theirs.read_bytes())

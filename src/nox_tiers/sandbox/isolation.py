@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from nox_tiers.plan import Plan
-from nox_tiers.provision.provide import Provided
+from nox_tiers.provision.prepare import Prepared
 from nox_tiers.sandbox.jail import Jail, Layout, NamespaceJail, NamespacesRefusedError, PlainJail
 from nox_tiers.sandbox.layout import layout_of
 from nox_tiers.sandbox.workspace import Folders
@@ -57,13 +57,13 @@ def isolation_of(*, deny: bool, in_namespaces: bool) -> Isolation:
 
 
 def isolate(
-    plan: Plan, provided: Provided, folders: Folders, places: dict[str, str], *, deny: bool
+    plan: Plan, prepared: Prepared, folders: Folders, places: dict[str, str], *, deny: bool
 ) -> Isolated:
     warnings = []
     cause = "`namespaces` is false" if plan.platform.os == "linux" else "that needs Linux"
     if wants_namespaces(plan):
         try:
-            return _in_namespaces(plan, layout_of(plan, provided, folders, places), deny=deny)
+            return _in_namespaces(plan, layout_of(plan, prepared, folders, places), deny=deny)
         except NamespacesRefusedError as error:
             warnings.append(f"differs from CI: Linux namespaces were refused ({error})")
             cause = "that needs Linux namespaces"

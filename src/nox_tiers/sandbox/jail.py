@@ -1,6 +1,5 @@
 """Holding a run's processes: in Linux namespaces, or as a family of plain processes."""
 
-import contextlib
 import marshal
 import os
 import select
@@ -14,6 +13,7 @@ from typing import NamedTuple, Protocol
 
 from nox_tiers.sandbox.refusal import cause_of
 from nox_tiers.system import process
+from nox_tiers.system.console import ignoring
 from nox_tiers.system.package import BARE_PYTHON, INSIDE
 from nox_tiers.system.platforms import own_python_variables
 
@@ -76,7 +76,7 @@ class PlainJail:
         return child.pid
 
     def wait(self, pid: int, seconds: float) -> int | None:
-        with contextlib.suppress(subprocess.TimeoutExpired):
+        with ignoring(subprocess.TimeoutExpired):
             return self._children[pid].wait(seconds)
         return None
 
@@ -143,7 +143,7 @@ class NamespaceJail:
         return self._exits[pid]
 
     def signal(self, pid: int, number: int) -> None:
-        with contextlib.suppress(OSError):
+        with ignoring(OSError):
             self._channel.send(marshal.dumps((pid, int(number))))
 
     def saw_execution(self) -> bool | None:
@@ -156,7 +156,7 @@ class NamespaceJail:
 
     def _receive(self) -> tuple[str, int, int | str]:
         message = b""
-        with contextlib.suppress(ConnectionError):
+        with ignoring(ConnectionError):
             message = self._channel.recv(4096)
         kind, pid, detail = marshal.loads(message) if message else ("gone", 0, "the sandbox ended")
         if kind == "exited":

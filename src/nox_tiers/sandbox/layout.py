@@ -7,7 +7,7 @@ from pathlib import Path
 
 from nox_tiers.config.placeholders import fill
 from nox_tiers.plan import Plan
-from nox_tiers.provision.provide import Provided
+from nox_tiers.provision.prepare import Prepared
 from nox_tiers.sandbox.jail import Layout
 from nox_tiers.sandbox.workspace import Folders
 from nox_tiers.system.errors import PrerequisiteError
@@ -16,24 +16,24 @@ from nox_tiers.system.package import FOLDER
 _TERMINALS = "/dev/pts"  # tmux and sshd change the mode of the terminals that they open
 
 
-def layout_of(plan: Plan, provided: Provided, folders: Folders, places: dict[str, str]) -> Layout:
+def layout_of(plan: Plan, prepared: Prepared, folders: Folders, places: dict[str, str]) -> Layout:
     folders.jail.mkdir(exist_ok=True)
-    writable = _real(_writable(plan, provided, folders, places))
-    ssh = [Path("/usr/bin/ssh"), *(tool.path for tool in provided.tools if tool.name == "ssh")]
+    writable = _real(_writable(plan, prepared, folders, places))
+    ssh = [Path("/usr/bin/ssh"), *(tool.path for tool in prepared.tools if tool.name == "ssh")]
     return Layout(
         private=str(folders.jail),
-        used=[*writable, *_real(_read(plan, provided))],
+        used=[*writable, *_real(_read(plan, prepared))],
         writable=writable if plan.settings.read_only_host else None,
-        protected=_real([provided.tree.cache.root]),
+        protected=_real([prepared.tree.cache.root]),
         ssh=_real(ssh),
     )
 
 
 def _writable(
-    plan: Plan, provided: Provided, folders: Folders, places: dict[str, str]
+    plan: Plan, prepared: Prepared, folders: Folders, places: dict[str, str]
 ) -> list[Path | str]:
-    paths: list[Path | str] = [plan.root, folders.root, provided.scratch, provided.bytecode]
-    paths += [_TERMINALS, *(runtime.scratch for runtime in provided.runtimes.values())]
+    paths: list[Path | str] = [plan.root, folders.root, prepared.scratch, prepared.bytecode]
+    paths += [_TERMINALS, *(runtime.scratch for runtime in prepared.runtimes.values())]
     if plan.settings.read_only_host:
         paths += [_declared(entry, plan.root, places) for entry in plan.settings.writable]
     return paths
@@ -53,15 +53,15 @@ def _declared(entry: str, root: Path, places: dict[str, str]) -> Path:
     return path
 
 
-def _read(plan: Plan, provided: Provided) -> list[Path | str]:
+def _read(plan: Plan, prepared: Prepared) -> list[Path | str]:
     """What the run is known to use. Below /tmp, each must stay the host's own."""
-    paths: list[Path | str] = [provided.tree.cache.root, FOLDER, sys.prefix, sys.base_prefix]
-    paths += [tool.path for tool in provided.tools]
+    paths: list[Path | str] = [prepared.tree.cache.root, FOLDER, sys.prefix, sys.base_prefix]
+    paths += [tool.path for tool in prepared.tools]
     paths += [plan.root / os.path.expanduser(path) for path in plan.settings.host_paths]  # noqa: PTH111
-    if provided.binary:
-        paths.append(provided.binary.path)
-    if provided.environment:
-        paths += [provided.environment.python, *provided.environment.editables]
+    if prepared.binary:
+        paths.append(prepared.binary.path)
+    if prepared.environment:
+        paths += [prepared.environment.python, *prepared.environment.editables]
     # A variable from the caller may name a socket, as SSH_AUTH_SOCK does.
     passed = [os.environ[setting.source] for setting in plan.variables.values() if setting.source]
     return [*paths, *(value for value in passed if value.startswith("/tmp/"))]

@@ -1,12 +1,12 @@
 """The one pipe that a run's output goes through: masked, then to the console and the log."""
 
-import contextlib
 import os
 import threading
 from collections.abc import Iterator
 from pathlib import Path
 
 from nox_tiers.system import console
+from nox_tiers.system.console import ignoring
 from nox_tiers.system.masking import Masker
 
 _CHUNK = 1 << 20
@@ -57,5 +57,5 @@ class Output:
                     self.log_error = error
                 if self._echo:
                     console.relay(masked)
-        with contextlib.suppress(OSError):
+        with ignoring(OSError):
             os.close(self._source)

@@ -1,8 +1,9 @@
 """Why Linux refused the namespaces, as far as the system shows it."""
 
-import contextlib
 import errno
 from pathlib import Path
+
+from nox_tiers.system.console import ignoring
 
 
 def cause_of(number: int, reason: str) -> str | None:
@@ -38,6 +39,6 @@ def cause_of(number: int, reason: str) -> str | None:
 
 
 def _read(name: str) -> str:
-    with contextlib.suppress(OSError):
+    with ignoring(OSError):
         return Path("/proc", name).read_text(encoding="utf-8", errors="replace").strip()
     return ""

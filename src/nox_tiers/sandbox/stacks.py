@@ -1,6 +1,5 @@
 """What the sandbox's processes are doing at the moment of a time-out."""
 
-import contextlib
 import signal
 import sys
 import time
@@ -9,6 +8,7 @@ from pathlib import Path
 
 import psutil
 
+from nox_tiers.system.console import ignoring
 from nox_tiers.system.package import INSIDE
 from nox_tiers.system.process import quote
 
@@ -26,7 +26,7 @@ def sandbox_processes() -> list[psutil.Process]:
 
 def inner_pid(process: psutil.Process) -> int:
     """The number by which a process knows itself, which differs inside a PID namespace."""
-    with contextlib.suppress(OSError):
+    with ignoring(OSError):
         for line in Path(f"/proc/{process.pid}/status").read_bytes().splitlines():
             if line.startswith(b"NSpid:"):
                 return int(line.split()[-1])
@@ -37,7 +37,7 @@ def describe(processes: list[psutil.Process], probe: Path) -> str:
     """Each process with its command, below its parent, and its stacks if it is a Python."""
     commands: dict[psutil.Process, list[str]] = {}
     for process in processes:
-        with contextlib.suppress(psutil.Error):
+        with ignoring(psutil.Error):
             words = process.cmdline()
             if words and not any(word.startswith(str(INSIDE)) for word in words):
                 commands[process] = words
@@ -45,7 +45,7 @@ def describe(processes: list[psutil.Process], probe: Path) -> str:
     _ask_for_stacks(files)
     lines = []
     for process, words in commands.items():
-        with contextlib.suppress(psutil.Error):
+        with ignoring(psutil.Error):
             indent = "  " * sum(parent in commands for parent in process.parents())
             short = [Path(word).name if "/environments/" in word else word for word in words]
             lines.append(f"{indent}process {inner_pid(process)}: {quote(short)[:_LONGEST]}")
@@ -58,7 +58,7 @@ def _ask_for_stacks(files: dict[psutil.Process, Path]) -> None:
         return
     asked = []
     for process, file in files.items():
-        with contextlib.suppress(psutil.Error, OSError):
+        with ignoring(psutil.Error, OSError):
             if Path(process.exe()).name.lower().startswith("python"):
                 file.write_bytes(b"")  # it may hold an earlier answer
                 process.send_signal(signal.SIGURG)
@@ -71,7 +71,7 @@ def _ask_for_stacks(files: dict[psutil.Process, Path]) -> None:
 
 def _stacks(file: Path) -> Iterator[str]:
     """In faulthandler's words, without the frames of pytest itself."""
-    with contextlib.suppress(OSError):
+    with ignoring(OSError):
         text = file.read_text(encoding="utf-8", errors="replace")
         for thread in text.split("\n\n"):
             title, *frames = thread.strip().splitlines() or [""]

@@ -7,6 +7,7 @@ import sys
 import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
 
+from nox_tiers.system.console import ignoring
 from nox_tiers.system.package import BARE_PYTHON
 from nox_tiers.system.platforms import own_python_variables
 
@@ -45,7 +46,7 @@ def relayed_terminal(show: Callable[[bytes], None]) -> Iterator[int]:
     done = threading.Event()
 
     def relay() -> None:
-        with contextlib.suppress(OSError, termios.error):
+        with ignoring(OSError, termios.error):
             while True:
                 termios.tcsetwinsize(outer, termios.tcgetwinsize(0))
                 readable = select.select([outer] if done.is_set() else [0, outer], [], [], 0.1)[0]

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from nox_tiers.config.placeholders import fill, names_in
 from nox_tiers.config.schema.runtime import Runtime
 from nox_tiers.plan import MODEL_URL, Plan
-from nox_tiers.provision.provide import Provided
+from nox_tiers.provision.prepare import Prepared
 from nox_tiers.sandbox.isolation import Isolation
 from nox_tiers.sandbox.workspace import Folders
 from nox_tiers.system.home import home_variables
@@ -25,7 +25,7 @@ class Variable(NamedTuple):
 
 def variables_of(
     plan: Plan,
-    provided: Provided,
+    prepared: Prepared,
     folders: Folders,
     ports: Mapping[str, str],
     canaries: Mapping[str, str],
@@ -34,7 +34,7 @@ def variables_of(
 ) -> dict[str, Variable]:
     """All that a tier's commands get, and so all that `--plan` prints. Later groups win."""
     variables: dict[str, Variable] = {}
-    places = places_of(plan, provided, folders)
+    places = places_of(plan, prepared, folders)
 
     def put(origin: str, values: Mapping[str, str]) -> None:
         variables.update({name: Variable(value, origin) for name, value in values.items()})
@@ -44,10 +44,10 @@ def variables_of(
         # A frozen program ignores UTF-8 mode, so a test in that mode cannot decode its output.
         del base["PYTHONUTF8"]
         base["TIERS_UTF8_OUTPUT"] = "1"  # for inside/site_hook.py
-        base[POWERSHELL_CACHE] = str(provided.scratch / "ModuleAnalysisCache")
-    put("sandbox", base | {"PYTHONPYCACHEPREFIX": str(provided.bytecode)})
-    if provided.environment:
-        put("Python environment", provided.environment.variables())
+        base[POWERSHELL_CACHE] = str(prepared.scratch / "ModuleAnalysisCache")
+    put("sandbox", base | {"PYTHONPYCACHEPREFIX": str(prepared.bytecode)})
+    if prepared.environment:
+        put("Python environment", prepared.environment.variables())
     for name, service in plan.services.items():
         own = places | {"port": ports[name]}
         put(f"service {name}", {k: fill(str(v), own) for k, v in service.exports.items()})
@@ -55,8 +55,8 @@ def variables_of(
         value = os.environ[setting.source] if setting.source else fill(setting.value, places)
         put(setting.origin, {name: value})
     put("canary", {name: canaries[name] for name in plan.settings.canaries.env})
-    if plan.binary and plan.binary.path_variable and provided.binary:
-        put("binary", {plan.binary.path_variable: provided.binary.path})
+    if plan.binary and plan.binary.path_variable and prepared.binary:
+        put("binary", {plan.binary.path_variable: prepared.binary.path})
     for name, runtime in plan.runtimes.items():
         keys = model_settings(runtime, values_of(variables), with_key=True)
         put(f"runtime {name}", {k: v for k, v in keys.items() if k not in variables})
@@ -70,7 +70,7 @@ def variables_of(
     declared = variables.keys() - base.keys() - {"PATH", "VIRTUAL_ENV"}
     put("sandbox", {"TIERS_VARIABLES": " ".join(sorted(declared))})
     put("sandbox", {"TIERS_HOME_SEED": str(folders.seed)})
-    put("sandbox", {"PATH": _path(plan, provided, folders, values_of(variables).get("PATH"))})
+    put("sandbox", {"PATH": _path(plan, prepared, folders, values_of(variables).get("PATH"))})
     if plain_jail:
         put("sandbox", family_variables(folders.mark))
     return variables
@@ -86,27 +86,27 @@ def values_of(variables: Mapping[str, Variable]) -> dict[str, str]:
     return {name: variable.value for name, variable in variables.items()}
 
 
-def places_of(plan: Plan, provided: Provided, folders: Folders) -> dict[str, str]:
+def places_of(plan: Plan, prepared: Prepared, folders: Folders) -> dict[str, str]:
     return {
         "project": str(plan.root),
         "home": str(folders.home),
         "evidence": str(folders.evidence),
-        "cache": str(provided.scratch),
-        "binary": provided.binary.path if provided.binary else "",
-        "python": str(provided.environment.python) if provided.environment else "",
+        "cache": str(prepared.scratch),
+        "binary": prepared.binary.path if prepared.binary else "",
+        "python": str(prepared.environment.python) if prepared.environment else "",
         **{f"matrix.{name}": value for name, value in plan.variant.row.items()},
     }
 
 
-def _path(plan: Plan, provided: Provided, folders: Folders, declared: str | None) -> str:
+def _path(plan: Plan, prepared: Prepared, folders: Folders, declared: str | None) -> str:
     entries = []
     if plan.runtimes:
         entries.append(str(folders.home / plan.settings.runtime_folder))
-    if provided.binary and WINDOWS:  # elsewhere it has a launcher in `bin`
-        entries.append(str(Path(provided.binary.path).parent))
+    if prepared.binary and WINDOWS:  # elsewhere it has a launcher in `bin`
+        entries.append(str(Path(prepared.binary.path).parent))
     entries.append(str(folders.bin))
-    if provided.environment:
-        entries.append(str(provided.environment.python.parent))
+    if prepared.environment:
+        entries.append(str(prepared.environment.python.parent))
     if declared:
         entries.append(declared)
     entries += base_path()

@@ -1,6 +1,5 @@
 """The folder outside the checkout that holds one run's home, and the sweeping of old ones."""
 
-import contextlib
 import os
 import tempfile
 import time
@@ -10,6 +9,7 @@ from typing import Self
 
 import filelock
 
+from nox_tiers.system.console import ignoring
 from nox_tiers.system.files import remove
 from nox_tiers.system.platforms import WINDOWS
 
@@ -55,7 +55,7 @@ class Workspace(Folders):
         return self
 
     def __exit__(self, *exception: object) -> None:
-        with contextlib.suppress(OSError):  # what cannot go now is swept by a later run
+        with ignoring(OSError):  # what cannot go now is swept by a later run
             if self.keep:
                 (self.root / "kept").touch()
                 remove(self.evidence)
@@ -71,7 +71,7 @@ def sweep(kept_for: Path | None = None) -> list[Path]:
     """Remove abandoned workspaces, old kept ones, and all that were kept for one project."""
     removed = []
     for root in _ours():
-        with contextlib.suppress(OSError):  # filelock's Timeout is one: the run is alive
+        with ignoring(OSError):  # filelock's Timeout is one: the run is alive
             kept = root / "kept"
             project = Path(os.fsdecode((root / _OWNER).read_bytes()))
             recent = kept.exists() and time.time() - kept.stat().st_mtime < KEPT_DAYS * 86400
@@ -112,7 +112,7 @@ def _ours() -> Iterator[Path]:
     uid = os.getuid() if hasattr(os, "getuid") else 0
     parents = {_parent(), Path(tempfile.gettempdir()).resolve()}
     for root in (root for parent in parents for root in parent.glob(f"{_PREFIX}*")):
-        with contextlib.suppress(OSError):
+        with ignoring(OSError):
             mine = not root.is_symlink() and root.stat().st_uid == uid
             if mine and (root / _OWNER).is_file():
                 yield root

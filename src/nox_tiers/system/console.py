@@ -61,6 +61,23 @@ def error(message: str) -> None:
     _print(f"error: {message}", "red", sys.stderr)
 
 
+def debug(message: str) -> None:
+    """With TIERS_DEBUG=1: a command, a cache's hit or miss, or an error that was swallowed."""
+    if os.environ.get("TIERS_DEBUG", "0") not in ("", "0"):
+        _print(f"debug: {message}", "", sys.stderr)
+
+
+@contextlib.contextmanager
+def ignoring(*errors: type[BaseException]) -> Iterator[None]:
+    """`contextlib.suppress`, but the debug log shows what was swallowed, and where."""
+    try:
+        yield
+    except errors as swallowed:
+        frame = sys._getframe(2)  # past this generator and contextlib
+        place = f"{frame.f_globals['__name__']}:{frame.f_lineno}"
+        debug(f"ignored in {place}: {type(swallowed).__name__}: {swallowed}")
+
+
 def table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
     """Aligned columns that are never wrapped or cut, so that they can be searched."""
     widths = [max(map(len, column)) for column in zip(header, *rows, strict=True)]

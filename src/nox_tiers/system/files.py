@@ -1,6 +1,5 @@
 """Writing, walking, hashing and removing files without ever following a link out."""
 
-import contextlib
 import hashlib
 import json
 import os
@@ -10,6 +9,7 @@ import time
 from collections.abc import Callable, Container, Iterator
 from pathlib import Path
 
+from nox_tiers.system.console import ignoring
 from nox_tiers.system.platforms import WINDOWS
 
 _JUNCTION = 0xA0000003  # how Windows tags its own kind of link to a folder
@@ -98,7 +98,7 @@ def _remove(path: Path) -> None:
     shutil.rmtree(path, ignore_errors=True)
     if path.exists():
         _allow_removal(path)
-        with contextlib.suppress(FileNotFoundError):  # another run may be sweeping it too
+        with ignoring(FileNotFoundError):  # another run may be sweeping it too
             shutil.rmtree(path)
 
 
@@ -108,7 +108,7 @@ def _is_link(path: Path | str) -> bool:
 
 
 def _allow_removal(path: Path) -> None:
-    with contextlib.suppress(FileNotFoundError):
+    with ignoring(FileNotFoundError):
         if _is_link(path):
             return
         if path.is_dir():

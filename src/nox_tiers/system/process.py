@@ -1,6 +1,5 @@
 """Starting processes so that they, and all that they start, can be ended."""
 
-import contextlib
 import os
 import shlex
 import signal
@@ -12,6 +11,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import IO, TYPE_CHECKING, NamedTuple
 
+from nox_tiers.system.console import ignoring
 from nox_tiers.system.errors import PrerequisiteError
 
 if TYPE_CHECKING:
@@ -78,10 +78,10 @@ class Family:
         for _ in range(100):  # a member may fork between our looking and our killing
             members = [process for process in psutil.process_iter() if self._owns(process)]
             for member in members:
-                with contextlib.suppress(psutil.Error):
+                with ignoring(psutil.Error):
                     members += [kid for kid in member.children() if kid not in members]
             for member in members:
-                with contextlib.suppress(psutil.Error):
+                with ignoring(psutil.Error):
                     member.kill()
             if not members:
                 return
@@ -97,7 +97,7 @@ class Family:
                 return False
             if any(os.getsid(process.pid) == child.pid for child in self._children):
                 return True
-            with contextlib.suppress(psutil.AccessDenied):
+            with ignoring(psutil.AccessDenied):
                 if variables := process.environ():
                     return self._mark in variables.get(MARKER, "")
             return self._is_stray(process)
@@ -117,7 +117,7 @@ class Family:
 def signal_group(child: "subprocess.Popen[bytes]", number: int) -> None:
     """Signal a child of a `Family`, and the processes in its group."""
     # With no console, Python 3.11 on Windows terminates the child and raises SystemError.
-    with contextlib.suppress(OSError, SystemError):
+    with ignoring(OSError, SystemError):
         if sys.platform == "win32":
             child.send_signal(signal.CTRL_BREAK_EVENT if number == signal.SIGINT else number)
         else:
@@ -157,7 +157,7 @@ def run(
         child = family.start(words, env=env, cwd=cwd, stdin=given, stdout=out, stderr=err)
         _running.add(family)
         try:
-            with contextlib.suppress(subprocess.TimeoutExpired):
+            with ignoring(subprocess.TimeoutExpired):
                 child.wait(timeout)
         finally:
             _running.discard(family)

@@ -7,7 +7,7 @@ import pytest
 
 from nox_tiers.ci.gate import gate, print_due
 from nox_tiers.config.options import Shard
-from nox_tiers.report.record import Report
+from nox_tiers.history.report import Report
 from nox_tiers.runners.outcome import Counts, Result, Results
 from nox_tiers.system.errors import UsageError
 from nox_tiers.system.records import write_record

@@ -4,7 +4,7 @@ import random
 import pytest
 from support.project import linux_only
 
-from nox_tiers.inside.installed.nox_tiers_probe.selection import split, weigh
+from nox_tiers.inside.probe.selection import split, weigh
 from nox_tiers.system.platforms import usable_cores
 
 

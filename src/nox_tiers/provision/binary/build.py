@@ -9,6 +9,7 @@ import msgspec
 
 from nox_tiers.config.placeholders import fill
 from nox_tiers.config.schema.binary import BUILD_SECONDS
+from nox_tiers.inputs.tree import Tree
 from nox_tiers.provision.binary import pyinstaller
 from nox_tiers.provision.binary.bundle import prove_it_starts
 from nox_tiers.provision.binary.observation import Observation
@@ -24,7 +25,6 @@ from nox_tiers.system import console, process
 from nox_tiers.system.errors import PrerequisiteError
 from nox_tiers.system.files import remove
 from nox_tiers.system.platforms import EXE
-from nox_tiers.tree import Tree
 
 _UNWATCHED = Reads(unseen=True)
 

@@ -9,6 +9,7 @@ import msgspec
 
 from nox_tiers.cache.store import Cache
 from nox_tiers.config.schema.binary import Binary
+from nox_tiers.inputs.tree import Tree
 from nox_tiers.provision.binary.reads import Reads
 from nox_tiers.system import process
 from nox_tiers.system.errors import PrerequisiteError
@@ -16,7 +17,6 @@ from nox_tiers.system.files import sha256_of, walk
 from nox_tiers.system.home import make_home
 from nox_tiers.system.network import DEAD_PROXY
 from nox_tiers.system.platforms import EXE, Platform, base_path
-from nox_tiers.tree import Tree
 
 _USAGE_ERRORS = (2, 64)  # a program that does not know --version has still started
 

@@ -18,6 +18,7 @@ from nox_tiers.provision.binary.patch import edited_code, patch
 from nox_tiers.provision.binary.reads import Provenance, Reads
 from nox_tiers.provision.binary.recipe import Recipe
 from nox_tiers.system import console
+from nox_tiers.system.console import ignoring
 from nox_tiers.system.errors import PrerequisiteError
 from nox_tiers.system.files import digest_of, remove
 from nox_tiers.system.git import commit
@@ -141,7 +142,7 @@ def _label(recipe: Recipe) -> str:
 @contextlib.contextmanager
 def _fresh_folder(scratch: Path) -> Iterator[Path]:
     """Its name is new each time: the compiler of a killed run may still write to the last one."""
-    with contextlib.suppress(OSError):
+    with ignoring(OSError):
         remove(scratch)
     folder = scratch / os.urandom(4).hex()
     folder.mkdir(parents=True)

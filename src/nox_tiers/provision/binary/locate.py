@@ -10,6 +10,7 @@ import msgspec
 
 from nox_tiers.cache.store import Cache
 from nox_tiers.config.schema.binary import Binary
+from nox_tiers.inputs.tree import Tree
 from nox_tiers.plan import Plan
 from nox_tiers.provision.binary.bundle import (
     Dist,
@@ -32,7 +33,6 @@ from nox_tiers.system import console
 from nox_tiers.system.errors import PrerequisiteError
 from nox_tiers.system.files import digest_of, make_executable, sha256_of
 from nox_tiers.system.platforms import EXE
-from nox_tiers.tree import Tree
 
 
 class Origin(enum.StrEnum):

@@ -7,6 +7,7 @@ from pathlib import Path
 import msgspec
 
 from nox_tiers.cache.store import Entry
+from nox_tiers.inputs.tree import Tree
 from nox_tiers.provision.binary.bundle import prove_it_starts
 from nox_tiers.provision.binary.reads import Provenance
 from nox_tiers.provision.binary.recipe import Recipe
@@ -17,7 +18,6 @@ from nox_tiers.system.errors import PrerequisiteError
 from nox_tiers.system.files import remove
 from nox_tiers.system.package import INSIDE
 from nox_tiers.system.platforms import EXE
-from nox_tiers.tree import Tree
 
 _SOURCES = "sources.msgpack"  # in one file, since a warm run looks at each file of a cache entry
 

@@ -8,13 +8,13 @@ from nox_tiers.cache.store import Cache
 from nox_tiers.config.placeholders import fill
 from nox_tiers.config.schema.binary import BUILD_SECONDS, Binary
 from nox_tiers.config.schema.python import Python
+from nox_tiers.inputs.tree import Tree
 from nox_tiers.provision.python.environment import Environment, ensure_environment, site_packages
 from nox_tiers.provision.python.interpreter import own_interpreter
 from nox_tiers.system import process
 from nox_tiers.system.errors import UsageError, suggest
 from nox_tiers.system.files import remove
 from nox_tiers.system.home import make_home
-from nox_tiers.tree import Tree
 
 REQUIREMENT = "pyinstaller==6.22.3"  # for a project that brings none of its own
 _FIX = (

@@ -8,6 +8,7 @@ import msgspec
 from nox_tiers.config.placeholders import names_in
 from nox_tiers.config.schema.binary import Binary
 from nox_tiers.config.schema.python import Python
+from nox_tiers.inputs.tree import Tree
 from nox_tiers.provision.binary import pyinstaller
 from nox_tiers.provision.binary.installed import Installed, installed_in
 from nox_tiers.provision.binary.sources import Sources
@@ -16,7 +17,6 @@ from nox_tiers.provision.python.interpreter import Interpreter, interpreter_for
 from nox_tiers.provision.tools import Tool, find_tool
 from nox_tiers.system.files import digest_of
 from nox_tiers.system.platforms import Platform
-from nox_tiers.tree import Tree
 
 
 class Recipe:

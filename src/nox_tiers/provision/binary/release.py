@@ -11,6 +11,7 @@ from nox_tiers.provision.binary.bundle import Dist, checksum_file, verify_checks
 from nox_tiers.provision.binary.cached import ensure_binary
 from nox_tiers.provision.binary.receipt import receipt_for
 from nox_tiers.provision.binary.recipe import Recipe
+from nox_tiers.system.console import ignoring
 from nox_tiers.system.errors import PrerequisiteError
 from nox_tiers.system.files import digest_of, remove, sha256_of
 from nox_tiers.system.git import commit
@@ -40,7 +41,7 @@ def write_release(recipe: Recipe, *, rebuild: bool, any_stamp: bool) -> Dist:
         # In this order, a kill at any point leaves nothing that passes for something else.
         checksums = [checksum_file(dist.folder), checksum_file(dist.archive)]
         for old in (*checksums, dist.archive, dist.folder):
-            with contextlib.suppress(FileNotFoundError):
+            with ignoring(FileNotFoundError):
                 old.rename(drafts / f"old-{old.name}")
         for new in (dist.receipt, dist.folder, dist.archive, *checksums):
             (drafts / new.name).replace(new)

@@ -9,12 +9,12 @@ from pathlib import Path
 from nox_tiers.config.load import read_toml
 from nox_tiers.config.placeholders import fill
 from nox_tiers.config.schema.binary import Binary
+from nox_tiers.inputs.tree import Tree
 from nox_tiers.provision.binary.reads import Reads
 from nox_tiers.provision.python.environment import Environment
 from nox_tiers.system.errors import UsageError
 from nox_tiers.system.files import digest_of, walk
 from nox_tiers.system.git import git
-from nox_tiers.tree import Tree
 
 _LOCK_FILES = ("go.mod", "go.sum", "Cargo.toml", "Cargo.lock", "package-lock.json", "uv.lock")
 _NOT_PACKAGE_DATA = ("__pycache__", "node_modules")

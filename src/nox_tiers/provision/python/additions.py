@@ -17,18 +17,20 @@ PROBE = "nox_tiers_probe.plugin"  # our pytest plugin, as a tier's environment i
 KIT_NEEDS = ["psutil", "filelock", "ruamel.yaml"]
 if WINDOWS:
     KIT_NEEDS += ["pywin32", "distlib"]
-_INSTALLED = INSIDE / "installed"  # all in it is copied into site-packages
+_PROBE = INSIDE / "probe"
 _NO_BYTECODE = shutil.ignore_patterns("__pycache__")
 
 
 def digest_of_additions(*, kit: bool) -> str:
-    files = walk(FOLDER if kit else _INSTALLED, ["__pycache__"])
+    files = walk(FOLDER if kit else _PROBE, ["__pycache__"])
     return digest_of({name: sha256_of(entry.path) for name, entry in files})
 
 
 def copy_additions(folder: Path, *, kit: bool) -> None:
     site = site_packages(folder)
-    shutil.copytree(_INSTALLED, site, ignore=_NO_BYTECODE, dirs_exist_ok=True)
+    shutil.copytree(_PROBE, site / "nox_tiers_probe", ignore=_NO_BYTECODE, dirs_exist_ok=True)
+    for hook in _PROBE.glob("*.pth"):
+        shutil.copy(hook, site)
     if kit and "nox-tiers" not in versions_in(folder):
         # A copy of the running nox-tiers: it is on no index, and its source may be gone.
         shutil.copytree(FOLDER, site / "nox_tiers", ignore=_NO_BYTECODE)

@@ -1,19 +1,19 @@
 """What the last build of a package on disk depended on, and whether that still holds."""
 
-import contextlib
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
 import msgspec
 
+from nox_tiers.inputs.tree import Tree, snapshot, unignored
 from nox_tiers.provision.python import checkout
 from nox_tiers.provision.python.definition import contents
 from nox_tiers.provision.python.installed import LocalPackage
 from nox_tiers.provision.python.observation import Observation
 from nox_tiers.provision.python.project import pyproject_of, table
+from nox_tiers.system.console import ignoring
 from nox_tiers.system.files import digest_of, write_atomically
-from nox_tiers.tree import Tree, snapshot, unignored
 
 
 class Build(msgspec.Struct, frozen=True):
@@ -41,7 +41,7 @@ class Builds:
         self._now = Tree(tree.root, tree.cache, [])  # it looks at a file only when asked
 
     def last(self, package: LocalPackage) -> Build | None:
-        with contextlib.suppress(FileNotFoundError, msgspec.DecodeError):
+        with ignoring(FileNotFoundError, msgspec.DecodeError):
             return msgspec.json.decode(self._file(package).read_bytes(), type=Build)
         return None
 
@@ -101,7 +101,7 @@ class Builds:
             leftovers -= checkout.tracked(package.folder)
         for path in leftovers:
             path.unlink()
-            with contextlib.suppress(OSError):  # it ends at the first folder that is not empty
+            with ignoring(OSError):  # it ends at the first folder that is not empty
                 os.removedirs(path.parent)
         return bool(leftovers)
 
@@ -156,7 +156,7 @@ class Builds:
         return Path(os.path.normpath(self._tree.root / name))
 
     def _changed(self, name: str) -> int:
-        with contextlib.suppress(OSError):
+        with ignoring(OSError):
             status = (self._tree.root / name).stat()
             return status.st_mtime_ns if os.name == "nt" else status.st_ctime_ns
         return 0

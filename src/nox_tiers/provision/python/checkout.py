@@ -1,11 +1,11 @@
 """What git and the file system say of the folder of a package."""
 
-import contextlib
 import datetime
 import os
 from collections.abc import Iterator
 from pathlib import Path
 
+from nox_tiers.system.console import ignoring
 from nox_tiers.system.git import git
 
 
@@ -48,6 +48,6 @@ def changed_since(began: int, folder: Path) -> Iterator[Path]:
             continue
         folders[:] = [name for name in folders if not _is_cache(name)]
         for path in (Path(parent, name) for name in names if not _is_cache(name)):
-            with contextlib.suppress(OSError):
+            with ignoring(OSError):
                 if path.stat().st_ctime_ns >= began:
                     yield path

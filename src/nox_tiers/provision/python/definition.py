@@ -7,6 +7,7 @@ from pathlib import Path
 import msgspec
 
 from nox_tiers.config.schema.python import Python
+from nox_tiers.inputs.tree import Tree
 from nox_tiers.provision.python.project import (
     project_lock,
     pyproject_of,
@@ -16,7 +17,6 @@ from nox_tiers.provision.python.project import (
 )
 from nox_tiers.provision.python.requirements import on_disk
 from nox_tiers.system.files import digest_of
-from nox_tiers.tree import Tree
 
 _DEPENDENCY_TABLES = ("project", "dependency-groups", "tool.uv", "tool.poetry", "tool.pdm")
 

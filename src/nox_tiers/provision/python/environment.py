@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from nox_tiers.config.schema.python import Python
+from nox_tiers.inputs.tree import Tree
 from nox_tiers.provision.python import lock_check
 from nox_tiers.provision.python.additions import PROBE, digest_of_additions
 from nox_tiers.provision.python.definition import declaration
@@ -16,7 +17,6 @@ from nox_tiers.provision.python.requirements import on_disk
 from nox_tiers.provision.python.uv import program_in
 from nox_tiers.system.errors import PrerequisiteError
 from nox_tiers.system.files import digest_of
-from nox_tiers.tree import Tree
 
 __all__ = ["PROBE", "Environment", "ensure_environment", "site_packages"]
 

@@ -1,6 +1,5 @@
 """Reading what an environment holds."""
 
-import contextlib
 import csv
 import json
 import os
@@ -9,6 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from nox_tiers.provision.python.requirements import path_in
+from nox_tiers.system.console import ignoring
 from nox_tiers.system.files import digest_of
 from nox_tiers.system.platforms import WINDOWS
 
@@ -74,7 +74,7 @@ def still_fits(
         return False
     moved = dict(versions_in(environment).items() - versions.items())
     for line in (line for lines in demands.values() for line in lines) if moved else ():
-        with contextlib.suppress(InvalidRequirement):  # the other headers
+        with ignoring(InvalidRequirement):  # the other headers
             wanted = Requirement(line.removeprefix("Requires-Dist:"))
             name = normal(wanted.name)
             if name in moved and not wanted.specifier.contains(moved[name], prereleases=True):

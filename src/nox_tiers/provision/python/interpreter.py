@@ -3,7 +3,6 @@
 A request is a version such as "3.12", or a range such as ">=3.9,<3.12".
 """
 
-import contextlib
 import os
 import platform
 import sys
@@ -12,13 +11,14 @@ from typing import NamedTuple
 
 from nox_tiers.cache.store import Cache, Remember, cache_root, forgetful
 from nox_tiers.config.schema.python import Python
+from nox_tiers.inputs.tree import Tree
 from nox_tiers.provision.python.project import pinned_python, reads_project, required_python
 from nox_tiers.provision.python.uv import uv
 from nox_tiers.system import console, process
+from nox_tiers.system.console import ignoring
 from nox_tiers.system.errors import PrerequisiteError, UsageError
 from nox_tiers.system.files import digest_of, signature_of, write_atomically
 from nox_tiers.system.platforms import WINDOWS
-from nox_tiers.tree import Tree
 
 _LOAD_LIBRARIES = "import sys; print(sys.version); import ssl, zlib, ctypes, sqlite3, bz2, lzma"
 
@@ -55,7 +55,7 @@ def installed_interpreter(declared: str | None) -> Interpreter | None:
     ours = cache_root() / "pythons"
     candidates = [*_newest_first(pyenv, declared), *_newest_first(ours, declared)]
     for request in (declared, *candidates):
-        with contextlib.suppress(PrerequisiteError):
+        with ignoring(PrerequisiteError):
             find = ["python", "find", "--system", "--no-project", "--no-cache", str(request)]
             path = Path(uv("Looking for Python", find).strip())
             # A shim is asked who is behind it: shims stop working under another HOME.
@@ -73,7 +73,7 @@ def find_interpreter(declared: str | None, cache: Cache, *, strict: bool) -> Int
         return own_interpreter()
     with cache.holding("work", key := digest_of("python", declared)[:20]):
         memo = cache.root / "memos" / key
-        with contextlib.suppress(OSError, ValueError):
+        with ignoring(OSError, ValueError):
             path, version, signature = memo.read_text(encoding="utf-8").splitlines()
             if signature_of(Path(path).stat()) == signature:
                 return Interpreter(Path(path), version)
@@ -145,7 +145,7 @@ def _downloaded(declared: str) -> Interpreter | None:
     install = ["python", "install", "--no-bin", declared]
     if WINDOWS:
         install.append("--no-registry")
-    with contextlib.suppress(PrerequisiteError), console.step(f"Downloading Python {declared}"):
+    with ignoring(PrerequisiteError), console.step(f"Downloading Python {declared}"):
         uv("Downloading Python", install, UV_PYTHON_INSTALL_DIR=str(cache_root() / "pythons"))
     return installed_interpreter(declared)
 
@@ -155,9 +155,9 @@ def _newest_first(folder: Path, declared: str) -> list[Path]:
     from packaging.version import InvalidVersion, Version  # late: a warm run has its answer
 
     found = []
-    with contextlib.suppress(OSError):  # missing, or another user's
+    with ignoring(OSError):  # missing, or another user's
         for path in folder.iterdir():
-            with contextlib.suppress(InvalidVersion):
+            with ignoring(InvalidVersion):
                 found.append((Version(path.name.removeprefix("cpython-").partition("-")[0]), path))
     found.sort(reverse=True)
     return [path for version, path in found if is_version(str(version), declared)]

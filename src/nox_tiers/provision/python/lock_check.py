@@ -4,10 +4,10 @@ import json
 from collections.abc import Callable
 from pathlib import Path
 
+from nox_tiers.inputs.tree import Tree
 from nox_tiers.provision.python.definition import contents
 from nox_tiers.provision.python.project import Lock, pyproject_of, table
 from nox_tiers.provision.python.uv import Uv
-from nox_tiers.tree import Tree
 
 _MIRRORS = ("UV_INDEX", "UV_INDEX_URL", "UV_DEFAULT_INDEX", "UV_EXTRA_INDEX_URL", "UV_FIND_LINKS")
 _FRESH, _STALE, _UNKNOWN = "fresh", "stale", ""

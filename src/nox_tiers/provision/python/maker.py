@@ -10,6 +10,7 @@ import msgspec
 
 from nox_tiers.cache.store import Cache, Entry
 from nox_tiers.config.schema.python import Python
+from nox_tiers.inputs.tree import Tree
 from nox_tiers.provision.python import additions, installed
 from nox_tiers.provision.python.builds import Builds
 from nox_tiers.provision.python.definition import contents
@@ -24,7 +25,6 @@ from nox_tiers.provision.python.requirements import on_disk
 from nox_tiers.provision.python.uv import Uv, program_in, uv
 from nox_tiers.system import console
 from nox_tiers.system.files import digest_of, remove
-from nox_tiers.tree import Tree
 
 
 class Contents(msgspec.Struct, frozen=True):

@@ -10,6 +10,7 @@ from importlib.util import source_from_cache
 from pathlib import Path
 from typing import NamedTuple
 
+from nox_tiers.system.console import ignoring
 from nox_tiers.system.package import INSIDE
 
 
@@ -42,7 +43,7 @@ class Observer:
             if kind == "started":
                 seen.programs.add(Path(subject.partition(" ")[0]).stem)
             elif kind == "read":
-                with contextlib.suppress(ValueError):  # Python opens bytecode in place of a source
+                with ignoring(ValueError):  # Python opens bytecode in place of a source
                     subject = source_from_cache(subject)
                 seen.read.add(Path(subject))
             elif kind == "created":

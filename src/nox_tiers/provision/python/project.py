@@ -1,6 +1,5 @@
 """What a Python project declares: its workspace, its lock file, its groups and its extras."""
 
-import contextlib
 import functools
 import re
 import tomllib
@@ -12,6 +11,7 @@ from nox_tiers.cache.store import Cache
 from nox_tiers.config.load import read_toml
 from nox_tiers.config.schema.python import Python
 from nox_tiers.provision.python.uv import uv
+from nox_tiers.system.console import ignoring
 from nox_tiers.system.errors import UsageError
 from nox_tiers.system.files import signature_of
 
@@ -75,7 +75,7 @@ def workspace_of(root: Path, cache: Cache) -> Path:
     """The root of the uv workspace that the project is a member of, or else its own."""
     above = []
     for folder in root.parents:
-        with contextlib.suppress(UsageError, PermissionError):  # it may be anyone's file
+        with ignoring(UsageError, PermissionError):  # it may be anyone's file
             above.append(table(pyproject_of(folder), "tool.uv").get("workspace"))
     if not any(above) or not (root / "pyproject.toml").is_file():
         return root

@@ -1,6 +1,5 @@
 """Filling a runtime's cache entry. Each installer returns notes on how to start the program."""
 
-import contextlib
 import importlib.metadata
 import re
 import tempfile
@@ -16,6 +15,7 @@ from nox_tiers.provision.python.uv import program_in, uv
 from nox_tiers.provision.runtimes import download, npm
 from nox_tiers.provision.runtimes.recipe import Recipe
 from nox_tiers.system import console
+from nox_tiers.system.console import ignoring
 from nox_tiers.system.errors import PrerequisiteError, UsageError, suggest
 from nox_tiers.system.files import make_executable, remove, walk
 from nox_tiers.system.platforms import EXE
@@ -134,7 +134,7 @@ def _find(recipe: Recipe, roots: list[Path], pattern: str) -> Path:
 def _decompressed(packed: Path) -> Path:
     """grok's packages hold the program in Brotli, for an install script to decompress."""
     program, decoder = packed.with_suffix(""), brotli.Decompressor()
-    with program.open("wb") as file, contextlib.suppress(brotli.error):
+    with program.open("wb") as file, ignoring(brotli.error):
         piece = decoder.process(packed.read_bytes(), output_buffer_limit=_PIECE_BYTES)
         while piece and file.tell() <= archive.MAX_UNPACKED_BYTES:
             file.write(piece)

@@ -1,19 +1,19 @@
 """Adding to pytest's JUnit what only we know: the failed attempts, and other rounds' tests."""
 
-import contextlib
 import re
 from pathlib import Path
 from xml.etree import ElementTree
 from xml.etree.ElementTree import Element, SubElement
 
 from nox_tiers.runners.outcome import Attempt, CaseOutcome, Result
+from nox_tiers.system.console import ignoring
 
 _NOT_XML = re.compile("[^\t\n\r -\ud7ff\ue000-\ufffd\U00010000-\U0010ffff]")
 
 
 def amend_junit(path: Path, results: list[Result]) -> None:
     """Give each of these results one case, with Surefire's elements for the failed attempts."""
-    with contextlib.suppress(OSError, ElementTree.ParseError):  # the judge is told of that
+    with ignoring(OSError, ElementTree.ParseError):  # the judge is told of that
         document = ElementTree.parse(path)
         suite = next(document.iter("testsuite"))
         named: dict[str, list[Element]] = {}

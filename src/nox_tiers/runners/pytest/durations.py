@@ -1,6 +1,5 @@
 """Test times: the committed file that balances shards, and the local one that orders tests."""
 
-import contextlib
 import json
 from pathlib import Path
 
@@ -8,6 +7,7 @@ import msgspec
 
 from nox_tiers.plan import Plan
 from nox_tiers.runners.outcome import Results
+from nox_tiers.system.console import ignoring
 from nox_tiers.system.errors import UsageError
 from nox_tiers.system.files import write_atomically
 from nox_tiers.system.masking import Masker
@@ -29,7 +29,7 @@ def committed(plan: Plan) -> Durations:
 
 
 def local(scratch: Path) -> Durations:
-    with contextlib.suppress(OSError, msgspec.DecodeError):
+    with ignoring(OSError, msgspec.DecodeError):
         return msgspec.json.decode((scratch / "timings.json").read_bytes(), type=Durations)
     return {}
 

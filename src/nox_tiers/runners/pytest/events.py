@@ -1,12 +1,12 @@
 """Reading back what the pytest probe recorded."""
 
-import contextlib
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 import msgspec
 
 from nox_tiers.runners.outcome import CaseOutcome
+from nox_tiers.system.console import ignoring
 
 
 class Started(msgspec.Struct, frozen=True, kw_only=True):
@@ -77,7 +77,7 @@ class EventReader:
             self._read[file] = self._read.get(file, 0) + len(whole)
             pid = int(file.stem.removeprefix("events-"))
             for line in whole.splitlines():
-                with contextlib.suppress(msgspec.DecodeError):
+                with ignoring(msgspec.DecodeError):
                     yield pid, self._decoder.decode(line)
 
 

@@ -17,7 +17,7 @@ from nox_tiers.system.files import digest_of, write_atomically
 
 def probed_command(box: Sandbox, line: CommandLine, folder: Path, **overrides: object) -> list[str]:
     """The whole command. Its probe records into `folder`."""
-    plan, scratch, own = box.plan, box.provided.scratch, box.filled(line.own)
+    plan, scratch, own = box.plan, box.prepared.scratch, box.filled(line.own)
     shard, committed = plan.options.shard, durations.committed(plan)
     passed = plan.variables.get("PYTEST_ADDOPTS")
     settings = {
@@ -49,7 +49,7 @@ def probed_command(box: Sandbox, line: CommandLine, folder: Path, **overrides: o
 
 def kept_cache(box: Sandbox) -> Path:
     """The values in pytest's cache after the last run, for a caller's `--lf` and its like."""
-    return box.provided.scratch / "pytest-values"
+    return box.prepared.scratch / "pytest-values"
 
 
 def test_timeout(box: Sandbox) -> float | None:
@@ -59,19 +59,19 @@ def test_timeout(box: Sandbox) -> float | None:
 
 def only_collecting(box: Sandbox) -> Sequence[str]:
     options = ["--collect-only", f"--junitxml={os.devnull}"]
-    environment = box.provided.environment
+    environment = box.prepared.environment
     has_coverage = environment and "pytest-cov" in environment.packages
     return [*options, "--no-cov"] if has_coverage else options
 
 
 def warm_bytecode(box: Sandbox, line: CommandLine, deadline: float | None) -> Ending:
     """Once for a tier, share out the rewriting of its files, which each worker would repeat."""
-    plan, environment = box.plan, box.provided.environment
+    plan, environment = box.plan, box.prepared.environment
     parts = min(line.workers, plan.cores)
     if parts < 2 or not plan.settings.paths or not environment:
         return Ending(0)
     key = digest_of(plan.settings.paths, environment.version)[:12]
-    done = bytecode_of(plan.root, box.provided.bytecode) / f"warm-{key}"
+    done = bytecode_of(plan.root, box.prepared.bytecode) / f"warm-{key}"
     if done.exists():
         return Ending(0)
     box.supervisor.output.say(f"Making bytecode on {parts} cores")

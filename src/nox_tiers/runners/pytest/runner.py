@@ -61,7 +61,7 @@ class PytestRunner:
             self.packages.append("pytest-rerunfailures")
 
     def run(self, box: Sandbox, deadline: float | None, earlier: Mapping[str, Attempt]) -> Outcome:
-        workers = paid_workers(self._plan, self._line.paths, box.provided.scratch)
+        workers = paid_workers(self._plan, self._line.paths, box.prepared.scratch)
         if workers < self._plan.workers:
             self._line = command_line(msgspec.structs.replace(self._plan, workers=workers))
         ending = Ending(0) if self.partial else probing.warm_bytecode(box, self._line, deadline)
@@ -137,7 +137,7 @@ class PytestRunner:
         results, counts, skips = tally(
             recordings, rounds[-1].running, earlier, count_skipped_files=is_first
         )
-        durations.record(plan, box.provided.scratch, results, box.secrets.masker)
+        durations.record(plan, box.prepared.scratch, results, box.secrets.masker)
         if unusual := [r for r in results.results if len(r.attempts) > 1 or len(rounds) > 1]:
             amend_junit(junit, unusual)
         copy = self._line.junit_copy or (plan.root / first.junit if first.junit else None)

@@ -1,6 +1,5 @@
 """`test-timeout`: fail the test that is overdue, end its children, and let the rest run."""
 
-import contextlib
 import signal
 import sys
 import time
@@ -11,6 +10,7 @@ import psutil
 from nox_tiers.runners.pytest.events import EventReader, Started
 from nox_tiers.sandbox.stacks import describe, inner_pid, sandbox_processes
 from nox_tiers.system import console
+from nox_tiers.system.console import ignoring
 
 _GRACE_SECONDS = 5  # for its teardown, or for a test that no exception can reach
 
@@ -45,7 +45,7 @@ class Watchdog:
         if not (worker := _process(started.pid)):
             del self._running[started.pid]
             return
-        with contextlib.suppress(psutil.Error):
+        with ignoring(psutil.Error):
             children = _children(worker, started.test, self._children_since[started.pid])
             state = describe([worker, *children], self._stacks)
             notice = f"Timed out: test-timeout is {console.duration(self._limit)}.\n{state}"
@@ -54,7 +54,7 @@ class Watchdog:
             if sys.platform != "win32":
                 worker.send_signal(signal.SIGURG)
             for child in children:
-                with contextlib.suppress(psutil.Error):
+                with ignoring(psutil.Error):
                     child.kill()
         self._warned[started] = time.time()
 
@@ -62,7 +62,7 @@ class Watchdog:
         del self._running[started.pid]
         self.killed[started] = self._notices.get(started, "Timed out.")
         if worker := _process(started.pid):
-            with contextlib.suppress(psutil.Error):
+            with ignoring(psutil.Error):
                 worker.kill()
 
 
@@ -75,7 +75,7 @@ def _children(worker: psutil.Process, test: str, since: float) -> list[psutil.Pr
     descendants, name = set(worker.children(recursive=True)), f"::{test.partition('::')[2]}"
     found = []
     for process in sandbox_processes():
-        with contextlib.suppress(psutil.Error):
+        with ignoring(psutil.Error):
             current = process.environ().get("PYTEST_CURRENT_TEST", "").rpartition(" (")[0]
             is_its = process in descendants or current.partition("@")[0].endswith(name)
             if is_its and process != worker and _start_of(process) >= since:

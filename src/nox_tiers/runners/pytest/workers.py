@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from nox_tiers.inside.installed.nox_tiers_probe.ids import containers_of
+from nox_tiers.inside.probe.ids import containers_of
 from nox_tiers.plan import Plan
 from nox_tiers.runners.pytest import durations
 

@@ -1,0 +1,1 @@
+"""The judge: the one stage that decides a status, and the hints that go with it."""

@@ -1,0 +1,1 @@
+"""Which tests a run executes. Each shortcut returns a `Selection`."""

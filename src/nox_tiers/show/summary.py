@@ -1,0 +1,127 @@
+"""What a person reads when a run ends."""
+
+import textwrap
+from collections.abc import Iterator, Sequence
+
+from nox_tiers.config.noxfile import tier_command
+from nox_tiers.history.report import Report, Status
+from nox_tiers.judge.verdict import Verdict
+from nox_tiers.plan import Plan
+from nox_tiers.runners.outcome import Counts, Result
+from nox_tiers.system import console, process
+
+_COLOURS = {Status.PASSED: "green", Status.NOT_RUN: "yellow"}
+_SHOWN_REASONS, _MOST_STACKS = 12, 5
+_MOST_ANNOTATIONS = 10  # GitHub shows no more for one step
+
+
+def summarize(plan: Plan, report: Report, verdict: Verdict) -> None:
+    headline = f"{plan.variant.session}: {_headline(report)}"
+    body = "\n".join(_details(plan, report, verdict))
+    console.say(f"\n{headline}", _COLOURS.get(report.status, "red"))
+    console.say("\n".join(f"  {line}" for line in body.splitlines()), foreign=True)
+    console.job_summary(headline, body)
+    for failure in verdict.failures[:_MOST_ANNOTATIONS]:
+        place = {"file": failure.file, "line": str(failure.line or 1), "title": failure.test}
+        console.workflow_command("error", failure.message, **place)
+    for result in verdict.flaky[:_MOST_ANNOTATIONS]:
+        place = {"file": result.file, "line": str(result.line or 1), "title": result.test}
+        console.workflow_command("warning", f"Flaky: it {_how_flaky(result)}", **place)
+    if report.exit_code and not verdict.failures:
+        console.workflow_command("error", "\n".join(report.problems), title=headline)
+
+
+def _details(plan: Plan, report: Report, verdict: Verdict) -> Iterator[str]:
+    if verdict.partial:
+        yield f"Partial: {verdict.partial}, so it is no proof of the tier."
+    reasons = list(report.skips.items())
+    for reason, count in reasons[:_SHOWN_REASONS]:
+        yield f"{count:>4} skipped: {reason}"
+    if len(reasons) > _SHOWN_REASONS:
+        yield f"     and {len(reasons) - _SHOWN_REASONS} more reasons, in report.json"
+    if report.coverage:
+        yield f"Coverage: {report.coverage}"
+    yield from report.problems
+    for result in verdict.failures[:_MOST_STACKS]:
+        if result.message.startswith("Timed out: test-timeout"):
+            yield f"{result.test}: {textwrap.indent(result.attempts[-1].failure, '  ').lstrip()}"
+    for result in verdict.flaky:
+        yield f"Flaky: {result.test} {_how_flaky(result)}"
+    if plan.options.repeat and report.counts.passed + report.counts.failed:
+        yield from _failure_rates(verdict, plan.options.repeat)
+    yield from (f"Hint: {hint}" for hint in report.hints)
+    yield from (f"Note: {note}" for note in report.notes)
+    yield f"Evidence: {report.evidence}"
+    if report.home:
+        yield f"Home kept: {report.home}"
+    if report.exit_code:
+        yield f"Rerun: {rerun_command(plan)}"
+    if verdict.failures and not (
+        plan.options.rerun or plan.options.failed or plan.options.affected
+    ):
+        yield f"Only the failures: {rerun_command(plan, '--failed')}"
+
+
+def _how_flaky(result: Result) -> str:
+    failed = [attempt for attempt in result.attempts if attempt.failure]
+    if not any(attempt.began for attempt in failed):
+        return "failed in an earlier run, and nothing has changed since"
+    return f"passed after {console.counted(len(failed), 'failure')}: {result.message}"
+
+
+def _failure_rates(verdict: Verdict, repetitions: int) -> Iterator[str]:
+    yield f"Failure rates, with --repeat {repetitions}:"
+    for test, failures, runs in verdict.rates:
+        yield f"  {failures / runs:4.0%}  {failures}/{runs}  {test}"
+    if steady := verdict.counts.passed - verdict.counts.flaky:
+        yield f"    0%  {console.counted(steady, 'test')} that always passed"
+
+
+def tabulate(runs: Sequence[tuple[str, Report]]) -> None:
+    console.say()
+    console.table(
+        ("Tier", "Status", "Passed", "Failed", "Skipped", "Time"),
+        [
+            (
+                name,
+                _status(report),
+                *map(str, (report.counts.passed, report.counts.failed, report.counts.skipped)),
+                console.duration(report.timings.get("total", 0)),
+            )
+            for name, report in runs
+        ],
+    )
+
+
+def rerun_command(plan: Plan, *first: str) -> str:
+    """A command that repeats the run from the folder where it was started."""
+    options, typed = plan.options, [*first, *plan.options.typed]
+    if first and options.cached:  # the failures alone are never cached
+        typed.remove("--cached")
+    words = options.rerun or tier_command(plan.root, plan.variant, typed)
+    if not options.rerun and options.cwd.resolve() != plan.root:  # nox looks only where it is
+        rows = [f"--row={name}={value}" for name, value in plan.variant.row.items()]
+        words = ["tiers", "run", plan.variant.tier, *rows, *typed]
+    # A row's name holds single quotes, and every shell takes it in double ones.
+    is_row = f"({plan.variant.arguments})"
+    return " ".join(f'"{w}"' if w.endswith(is_row) else process.quote([w]) for w in words)
+
+
+def _status(report: Report) -> str:
+    marks = [mark for mark in ("cached", "partial") if getattr(report, mark)]
+    if report.shard:
+        marks.append(f"shard {report.shard}")
+    status = "not run" if report.status == Status.NOT_RUN else report.status
+    return f"{status} ({', '.join(marks)})" if marks else status
+
+
+def _headline(report: Report) -> str:
+    parts = [_status(report)]
+    if report.counts != Counts():
+        parts.append(str(report.counts))
+    if "tests" in report.timings:
+        limit = f" of {console.duration(report.timeout)}" if report.timeout else ""
+        parts.append(f"{console.duration(report.timings['tests'])}{limit}")
+    if report.isolation:
+        parts.append(f"isolation: {report.isolation}")
+    return " | ".join(parts)

@@ -1,0 +1,81 @@
+"""What the terminal and the page both say of stored runs."""
+
+import re
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+from nox_tiers.config.noxfile import tier_command
+from nox_tiers.history.cases import damage, recorded
+from nox_tiers.history.report import Report, Status
+from nox_tiers.history.stored import Run, missing_shards
+from nox_tiers.system import console, process
+
+_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+_COLOUR_CODE = re.compile(r"(?:\x1b|#x1B)\[[0-9;]*m")  # the second is how pytest's JUnit spells it
+
+
+def status_of(report: Report) -> str:
+    marks = [mark for mark in ("cached", "partial") if getattr(report, mark)]
+    status = report.status.replace("-", " ")
+    return f"{status} ({', '.join(marks)})" if marks else status
+
+
+def code_of(report: Report) -> str:
+    commit = (report.commit or "no commit")[:12]
+    return f"{commit} with edits" if report.uncommitted else commit
+
+
+def started_at(report: Report) -> str:
+    return report.started[:16].replace("T", " ")
+
+
+def headline(runs: Sequence[Run]) -> str:
+    """It calls runs passed only if each ran and passed."""
+    total = console.counted(len(runs), "run")
+    if failed := sum(1 for run in runs if run.report.exit_code):
+        return f"{failed} of {total} failed"
+    passed = sum(run.report.status == Status.PASSED for run in runs)
+    return f"{total} passed" if passed == len(runs) else f"{passed} of {total} passed"
+
+
+def caveats(runs: Sequence[Run]) -> list[str]:
+    """Why these runs, even if all passed, prove less than they seem to."""
+    found = [*missing_shards(runs), *filter(None, map(damage, runs))]
+    found += [
+        f"{run} was partial: it is no proof of the tier." for run in runs if run.report.partial
+    ]
+    if len({code_of(run.report) for run in runs}) > 1:
+        found.append("These runs did not all test the same code.")
+    return found
+
+
+def rerun_commands(root: Path, run: Run) -> Callable[[str | None], str]:
+    """The command for one test of the run, or with None for all of it.
+
+    A test's id is quoted here, so that it cannot become shell code.
+    """
+    options = run.report.options
+    offline = ["--offline"] if options and options.offline else []
+    shard = [f"--shard={run.shard}"] if run.report.shard else []
+    whole = run.report.rerun or process.quote(tier_command(root, run.variant, [*offline, *shard]))
+    start = tier_command(root, run.variant, [*offline, "TEST"])[:-1]
+    # A validation tests one artifact, which the tier's own command would not.
+    has_ids = recorded(run) is not None and not whole.startswith("tiers validate")
+
+    def command(test: str | None) -> str:
+        if not (test and has_ids) or test.startswith(("-", "@")):
+            return whole
+        if run.report.modules:  # its files lie in the environment, where no path names them
+            return process.quote([*start, "-k", test.partition("[")[0].rpartition("::")[2]])
+        return process.quote([*start, test])
+
+    return command
+
+
+def printable(text: str) -> str:
+    """An artifact's text, without the control characters that a terminal would obey."""
+    return _CONTROL.sub(lambda found: ascii(found[0])[1:-1], uncoloured(text))
+
+
+def uncoloured(text: str) -> str:
+    return _COLOUR_CODE.sub("", text)
