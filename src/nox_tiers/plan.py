@@ -9,25 +9,33 @@ from typing import NamedTuple
 import msgspec
 
 from nox_tiers.config.options import Options
-from nox_tiers.config.project import MODEL, Project, Variant
+from nox_tiers.config.project import GITHUB, MODEL, MODEL_URL, Project, Variant
 from nox_tiers.config.schema.base import seconds
 from nox_tiers.config.schema.binary import Binary
+from nox_tiers.config.schema.github import Repository
 from nox_tiers.config.schema.python import Python
 from nox_tiers.config.schema.runtime import Runtime
 from nox_tiers.config.schema.tier import Ready, Row, Service
-from nox_tiers.system.errors import UsageError
+from nox_tiers.system.errors import UsageError, suggest
 from nox_tiers.system.files import digest_of
 from nox_tiers.system.network import network_settings, passwords_in
 from nox_tiers.system.package import BARE_PYTHON, FOLDER
 from nox_tiers.system.platforms import WINDOWS_NEEDS, Platform, in_ci, variable_name
 
-MODEL_URL = "TIERS_MODEL_URL"
+LATEST = "latest"
 SELECTION_CHANGED = "its selection was changed"
-_MOCK_MODEL = Service(
-    command=[*BARE_PYTHON, str(FOLDER / "model" / "__main__.py"), "--port", "{port}"],
-    ready=Ready(tcp=True),
-    exports={MODEL_URL: "http://127.0.0.1:{port}", "TIERS_MODEL_NAME": "mock"},
-)
+_BUILT_IN = {
+    MODEL: Service(
+        command=[*BARE_PYTHON, str(FOLDER / "model" / "__main__.py"), "--port", "{port}"],
+        ready=Ready(tcp=True),
+        exports={MODEL_URL: "http://127.0.0.1:{port}", "TIERS_MODEL_NAME": "mock"},
+    ),
+    GITHUB: Service(
+        command=[*BARE_PYTHON, str(FOLDER / "github" / "__main__.py"), "--port", "{port}"],
+        ready=Ready(tcp=True),
+        hosts=["github.com", "api.github.com", "raw.githubusercontent.com"],
+    ),
+}
 # These make the sandbox what it is, so only their exact names can pass them, never a glob.
 _SANDBOX_OWN = (
     *("HOME", "PATH", "TMPDIR", "TEMP", "TMP", "USERPROFILE", "HOMEDRIVE", "HOMEPATH", "XDG_*"),
@@ -84,7 +92,11 @@ class Plan(msgspec.Struct, frozen=True, kw_only=True):
     named_binary: NamedBinary | None
     runtimes: dict[str, Runtime]
     services: dict[str, Service]
+    repositories: dict[str, Repository]
+    """What the built-in `github` service serves."""
     network_open: bool
+    """Whether it may reach every host."""
+    allowed_hosts: list[str]
     timeout: float | None
     strict: bool
     in_ci: bool
@@ -100,6 +112,14 @@ class Plan(msgspec.Struct, frozen=True, kw_only=True):
     @property
     def settings(self) -> Row:
         return self.variant.settings
+
+    @property
+    def uses_network(self) -> bool:
+        return self.network_open or bool(self.allowed_hosts)
+
+    def passed_values(self, caller: Mapping[str, str]) -> dict[str, str]:
+        """The variables and secrets that come from the caller."""
+        return {name: caller[each.source] for name, each in self.variables.items() if each.source}
 
     def secret_values(self, caller: Mapping[str, str]) -> dict[str, str]:
         """All that must be masked: its secrets, and the passwords in the caller's URLs."""
@@ -135,12 +155,14 @@ def make_plan(
     secrets = [] if options.offline else _secrets(project, settings, caller)
     variables = _variables(project, settings, caller, secrets, network_open)
     binary = config.binary if settings.binary else None
-    runtimes = {name: config.runtime[name] for name in settings.runtimes}
+    allowed_hosts = []
+    if isinstance(settings.network, list) and not options.offline:
+        allowed_hosts = settings.network
+    runtimes = _runtimes(project, settings, {})
+    repositories = config.github.repo if GITHUB in settings.services else {}
     declared = {name: config.service[name] for name in settings.services if name in config.service}
-    # A tier that can reach a real model, and has its address, needs no mock.
-    services = (
-        declared if network_open and MODEL_URL in variables else {MODEL: _MOCK_MODEL} | declared
-    )
+    has_real_model = bool(network_open or allowed_hosts) and MODEL_URL in variables
+    described = [settings, binary, runtimes, declared, repositories]
     return Plan(
         root=project.root,
         has_checkout=project.has_checkout,
@@ -155,9 +177,11 @@ def make_plan(
         python=settings.python or (Python() if settings.needs_python else None),
         binary=binary,
         named_binary=_named_binary(binary, options, caller) if binary else None,
-        runtimes=runtimes,
-        services={name: services[name] for name in settings.services if name in services},
+        runtimes=_runtimes(project, settings, options.runtime),
+        services=_services(settings, declared, has_real_model),
+        repositories=repositories,
         network_open=network_open,
+        allowed_hosts=allowed_hosts,
         timeout=None if options.interactive else options.timeout or seconds(settings.timeout),
         strict=in_ci(caller) if options.strict is None else options.strict,
         in_ci=in_ci(caller),
@@ -169,8 +193,41 @@ def make_plan(
             for name, tier in config.tier.items()
             if tier.paths and name != variant.tier
         ],
-        config_hash=digest_of(msgspec.to_builtins([settings, binary, runtimes, declared])),
+        config_hash=digest_of(msgspec.to_builtins(described)),
     )
+
+
+def _runtimes(project: Project, settings: Row, chosen: Mapping[str, str]) -> dict[str, Runtime]:
+    """`--runtime` wins over the tier's `name@version`, and that over `[runtime.NAME]`."""
+    runtimes = {name: project.config.runtime[name] for name in settings.runtime_names}
+    versions = dict(choice.split("@") for choice in settings.runtimes if "@" in choice)
+    for name, version in (versions | dict(chosen)).items():
+        if name not in runtimes:
+            cause = f"--runtime: the tier does not use a runtime `{name}`."
+            raise UsageError(cause, suggest(name, runtimes))
+        runtimes[name] = msgspec.structs.replace(runtimes[name], version=version)
+    return runtimes
+
+
+def _services(
+    settings: Row, declared: Mapping[str, Service], has_real_model: bool
+) -> dict[str, Service]:
+    """A table with no `command` adds to the built-in service of its name."""
+    services = {}
+    for name in settings.services:
+        own = declared.get(name, Service())
+        if own.command:
+            services[name] = own
+        elif not (name == MODEL and has_real_model):
+            built_in = _BUILT_IN[name]
+            services[name] = msgspec.structs.replace(
+                own,
+                command=built_in.command,
+                ready=built_in.ready,
+                hosts=[*built_in.hosts, *own.hosts],
+                exports=built_in.exports | own.exports,
+            )
+    return services
 
 
 def _why_partial(settings: Row, options: Options) -> str | None:
@@ -178,13 +235,15 @@ def _why_partial(settings: Row, options: Options) -> str | None:
         return SELECTION_CHANGED
     if options.affected:
         return "it ran only what was affected"
+    if options.runtime:
+        return "it had another version of a runtime"
     if options.interactive:
         return "it was interactive"
     if options.repeat:
         return "it was repeated"
     if (options.retries or 0) > settings.retries:
         return "it had more retries than the tier allows"
-    if options.offline and (settings.network == "allow" or settings.secrets):
+    if options.offline and (settings.uses_network or settings.secrets):
         return "it was taken offline"
     return None
 

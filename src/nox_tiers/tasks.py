@@ -34,7 +34,7 @@ def _task(command: str, parser: argparse.ArgumentParser) -> Task[Any]:
         for name, action in options.items()
         if not action.option_strings and action.nargs != "*" and not by_event
     ]
-    repeated = [name for name in options if name in ("row", "names")]
+    repeated = [name for name in options if name in ("row", "runtime", "names")]
 
     def body(context: Context, **given: Any) -> None:
         words: list[str] = []

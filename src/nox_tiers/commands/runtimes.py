@@ -21,7 +21,7 @@ def main(words: list[str]) -> int:
     known = project.config.runtime
     users: dict[str, list[str]] = {name: [] for name in known}
     for tier, variants in project.variants.items():
-        for name in {name for variant in variants for name in variant.settings.runtimes}:
+        for name in {name for variant in variants for name in variant.settings.runtime_names}:
             users[name].append(tier)
     for name in (name for name in given.names if name not in known):
         raise UsageError(f"There is no runtime `{name}`.", suggest(name, known))

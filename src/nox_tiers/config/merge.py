@@ -18,7 +18,7 @@ _ALTERNATIVES: list[dict[str, tuple[str, ...]]] = [
 # levels down. A matrix has names of its own, and below each the names of its rows.
 _NAMED = dict.fromkeys(("env", "exports", "files", "secrets", "covers", "host-checks"), 1)
 _NAMED |= dict.fromkeys(("with", "permissions"), 1)
-_NAMED |= dict.fromkeys(("tier", "secret", "runtime", "service", "job"), 1) | {"matrix": 2}
+_NAMED |= dict.fromkeys(("tier", "secret", "runtime", "service", "job", "repo"), 1) | {"matrix": 2}
 
 
 def merge(lower: Raw, upper: Raw, *, named: int = 0) -> Raw:

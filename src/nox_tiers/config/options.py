@@ -8,7 +8,7 @@ from typing import NoReturn
 
 import msgspec
 
-from nox_tiers.config.schema.base import seconds
+from nox_tiers.config.schema.base import Name, seconds
 from nox_tiers.system.errors import UsageError
 
 
@@ -29,6 +29,7 @@ class Options(msgspec.Struct, frozen=True, kw_only=True):
     workers: int | str | None = None
     shard: Shard | None = None
     row: dict[str, str] = {}
+    runtime: dict[str, str] = {}
     failed: bool = False
     cached: bool = False
     affected: bool = False
@@ -94,11 +95,19 @@ def _timeout(text: str) -> float:
     raise argparse.ArgumentTypeError(f"expected a time such as 90s or 3m, found {text!r}.")
 
 
-def _row(text: str) -> tuple[str, str]:
+def _assignment(text: str) -> tuple[str, str]:
     name, equals, value = text.partition("=")
     if not equals:
         raise argparse.ArgumentTypeError(f"expected NAME=VALUE, found {text!r}.")
     return name, value
+
+
+def _runtime(text: str) -> tuple[str, str]:
+    name, _, version = text.partition("=")
+    try:
+        return msgspec.convert((name, version), tuple[Name, Name])
+    except msgspec.ValidationError:
+        raise argparse.ArgumentTypeError(f"expected NAME=VERSION, found {text!r}.") from None
 
 
 def add_run_options(parser: argparse.ArgumentParser) -> dict[str, bool]:
@@ -130,7 +139,14 @@ def add_run_options(parser: argparse.ArgumentParser) -> dict[str, bool]:
             metavar="N",
             help="run N times, and give failure rates",
         ),
-        add("--row", type=_row, action="append", metavar="NAME=VALUE", help="a matrix row"),
+        add("--row", type=_assignment, action="append", metavar="NAME=VALUE", help="a matrix row"),
+        add(
+            "--runtime",
+            type=_runtime,
+            action="append",
+            metavar="NAME=VERSION",
+            help="use this version of a runtime, or latest",
+        ),
         add("--binary", metavar="PATH", help="test this binary"),
         add("--timeout", type=_timeout, metavar="T", help="in place of the tier's time limit"),
         add(
@@ -151,6 +167,7 @@ def parse_options(arguments: Sequence[str], cwd: Path | None = None) -> Options:
         ours += 2 if takes_value.get(arguments[ours]) else 1
     given = vars(parser.parse_args(arguments[:ours]))
     given["row"] = dict(given["row"] or [])
+    given["runtime"] = dict(given["runtime"] or [])
     rest = list(arguments[ours:])
     options = Options(
         **given,
@@ -170,7 +187,8 @@ def parse_options(arguments: Sequence[str], cwd: Path | None = None) -> Options:
 def _refuse_other_selections(options: Options) -> None:
     ours = "--watch" if options.watch else "--affected"
     others = {"--failed": options.failed, "--cached": options.cached, "--shard": options.shard}
-    for flag in (flag for flag, used in others.items() if used):
-        raise UsageError(f"{ours} and {flag} would each choose what runs.", "Drop one of them.")
+    for flag, used in others.items():
+        if used:
+            raise UsageError(f"{ours} and {flag} would each choose what runs.", "Drop one of them.")
     if options.watch and options.plan:
         raise UsageError("--plan runs nothing, so there is nothing to repeat.", "Use --affected.")

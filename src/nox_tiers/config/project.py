@@ -8,7 +8,10 @@ from nox_tiers.config.schema.document import Document
 from nox_tiers.config.schema.tier import Row, Tier
 from nox_tiers.system.errors import UsageError, suggest
 
-MODEL = "model"  # the built-in service
+MODEL = "model"
+GITHUB = "github"
+BUILT_IN_SERVICES = (MODEL, GITHUB)
+MODEL_URL = "TIERS_MODEL_URL"
 
 
 class Variant(NamedTuple):

@@ -4,13 +4,20 @@ import graphlib
 from collections.abc import Collection, Iterable, Iterator
 
 from nox_tiers.config import placeholders
-from nox_tiers.config.project import MODEL, Project, Variant
+from nox_tiers.config.project import BUILT_IN_SERVICES, MODEL, MODEL_URL, Project, Variant
 from nox_tiers.config.schema.base import PlatformName, Table, keys_of
 from nox_tiers.config.schema.binary import Binary
 from nox_tiers.config.schema.runtime import Runtime
 from nox_tiers.system.errors import ConfigError, suggest
 
 Breaks = Iterator[tuple[str, str, str]]
+_WHY_UNKNOWN = {
+    "binary": " (the tier has no `binary`)",
+    "python": " (no [python] is set)",
+    **dict.fromkeys(
+        placeholders.MODEL, ' (it is for the `env` of a tier with the service "model")'
+    ),
+}
 
 
 def check_rules(project: Project) -> None:
@@ -26,6 +33,8 @@ def _breaks(project: Project) -> Breaks:
         yield from _runtime(f"runtime.{name}", runtime)
     for name, service in config.service.items():
         yield from _one_of(f"service.{name}.ready", service.ready, ("tcp", "http", "command"))
+        if not service.command and name not in BUILT_IN_SERVICES:
+            yield f"service.{name}", "the key `command` is required.", ""
     for variants in project.variants.values():
         for variant in variants:
             yield from _variant(project, variant)
@@ -55,8 +64,7 @@ def _filled(key: str, texts: Iterable[object], allowed: Collection[str]) -> Brea
         for name in placeholders.names_in(str(text)):
             if name not in allowed:
                 literal = f"For the literal text, write {{{{{name}}}}}."
-                needs = {"binary": " (the tier has no `binary`)", "python": " (no [python] is set)"}
-                cause = f"unknown placeholder {{{name}}}{needs.get(name, '')}."
+                cause = f"unknown placeholder {{{name}}}{_WHY_UNKNOWN.get(name, '')}."
                 yield key, cause, f"{suggest(name, allowed)} {literal}"
 
 
@@ -86,9 +94,9 @@ def _runtime(key: str, runtime: Runtime) -> Breaks:
     sources.append(runtime.executable or "")
     yield from _filled(key, sources, ("version", "platform", "os", "arch", "exe"))
     yield from _filled(key, [*runtime.env.values(), *runtime.files.values()], ("cache",))
-    model = ("model.url", "model.openai_url", "model.name")
-    yield from _filled(f"{key}.model.env", runtime.model.env.values(), (*model, "model.key"))
-    yield from _filled(f"{key}.model.files", runtime.model.files.values(), model)
+    yield from _filled(f"{key}.model.env", runtime.model.env.values(), placeholders.MODEL)
+    without_key = set(placeholders.MODEL) - {"model.key"}
+    yield from _filled(f"{key}.model.files", runtime.model.files.values(), without_key)
 
 
 def _per_platform(value: str | dict[PlatformName, str] | None) -> list[str]:
@@ -98,8 +106,12 @@ def _per_platform(value: str | dict[PlatformName, str] | None) -> list[str]:
 def _variant(project: Project, variant: Variant) -> Breaks:
     config, settings, key = project.config, variant.settings, f"tier.{variant.tier}"
     yield from _one_of(key, settings, ("paths", "modules", "command"), required=True)
-    yield from _known(f"{key}.runtimes", "runtime", settings.runtimes, config.runtime)
-    yield from _known(f"{key}.services", "service", settings.services, {MODEL, *config.service})
+    yield from _known(f"{key}.runtimes", "runtime", settings.runtime_names, config.runtime)
+    for name in settings.runtime_names:
+        if len({choice for choice in settings.runtimes if choice.startswith(f"{name}@")}) > 1:
+            yield f"{key}.runtimes", f"has two versions of {name}.", "Make them rows of a matrix."
+    services = {*BUILT_IN_SERVICES, *config.service}
+    yield from _known(f"{key}.services", "service", settings.services, services)
     if settings.binary and not config.binary:
         yield f"{key}.binary", "there is no [binary] table.", "Add one with the program's `name`."
     if settings.must_start_binary and not settings.binary:
@@ -115,13 +127,16 @@ def _variant(project: Project, variant: Variant) -> Breaks:
         pytest_only: dict[str, object] = {
             "markers": settings.markers,
             "min-coverage": settings.min_coverage,
+            "durations": settings.durations,
+            "ci.shards": ci.shards - 1,
+            "retries": settings.retries,
+            "test-timeout": settings.test_timeout,
         }
-        pytest_only |= {"durations": settings.durations, "ci.shards": ci.shards - 1}
-        pytest_only |= {"retries": settings.retries, "test-timeout": settings.test_timeout}
-        pytest_only |= {"max-flaky": settings.max_flaky is not None}
-        for name in (name for name, value in pytest_only.items() if value):
-            yield f"{key}.{name}", "is only for a pytest tier.", "Remove it, or use `paths`."
-        if not settings.junit and (settings.min_tests > 1 or settings.max_skips is not None):
+        for name, value in pytest_only.items():
+            if value:
+                yield f"{key}.{name}", "is only for a pytest tier.", "Remove it, or use `paths`."
+        has_limit = settings.max_skips is not None or settings.max_flaky is not None
+        if not settings.junit and (settings.min_tests > 1 or has_limit):
             yield key, "limits its tests but cannot count them.", "Name the runner's `junit` file."
     secrets = [*settings.secrets, *settings.optional_secrets]
     if secrets and "pull_request" in ci.triggers:
@@ -130,8 +145,9 @@ def _variant(project: Project, variant: Variant) -> Breaks:
             f"the secret {secrets[0]} is on a tier that runs on pull requests.",
             "Remove the secret, or remove pull_request from `ci.on`.",
         )
-    for name in (name for name in secrets if name in settings.env or name in settings.canaries.env):
-        yield key, f"{name} is both a secret and a fixed value or canary.", "Keep one of them."
+    for name in secrets:
+        if name in settings.env or name in settings.canaries.env:
+            yield key, f"{name} is both a secret and a fixed value or canary.", "Keep one of them."
 
 
 def _placeholders(project: Project, variant: Variant) -> Breaks:
@@ -147,7 +163,6 @@ def _placeholders(project: Project, variant: Variant) -> Breaks:
         "junit": [[settings.junit or ""]],
         "paths": [settings.paths or []],
         "markers": [[settings.markers or ""]],
-        "env": [list(map(str, settings.env.values()))],
         "writable": [settings.writable],
         "fetch": settings.fetch,
         "before": settings.before,
@@ -156,6 +171,9 @@ def _placeholders(project: Project, variant: Variant) -> Breaks:
     }.items():
         for command in commands:
             yield from _filled(f"{key}.{name}", command, allowed)
+    has_model = MODEL in settings.services or MODEL_URL in settings.secrets
+    model = placeholders.MODEL if has_model else ()
+    yield from _filled(f"{key}.env", settings.env.values(), {*allowed, *model})
     for name in settings.services:
         if service := project.config.service.get(name):
             values = list(map(str, [*service.env.values(), *service.exports.values()]))

@@ -7,8 +7,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from nox_tiers.config.placeholders import fill, names_in
+from nox_tiers.config.project import MODEL_URL
 from nox_tiers.config.schema.runtime import Runtime
-from nox_tiers.plan import MODEL_URL, Plan
+from nox_tiers.plan import Plan
 from nox_tiers.provision.prepare import Prepared
 from nox_tiers.sandbox.isolation import Isolation
 from nox_tiers.sandbox.workspace import Folders

@@ -20,6 +20,19 @@ TierName = Annotated[
     str, matching("[a-z][a-z0-9_]*", "lower-case letters, digits and `_`, from a letter on")
 ]
 Name = Annotated[str, matching(_PLAIN, "a name of letters, digits and `_.+-`")]
+_HOST = r"[A-Za-z0-9_]([A-Za-z0-9_-]*\.)*[A-Za-z0-9_-]*[A-Za-z0-9]|[A-Za-z0-9]"
+_PORT = r":([1-9]\d{0,3}|[1-5]\d{4}|6[0-4]\d{3}|65[0-4]\d\d|655[0-2]\d|6553[0-5])"
+Host = Annotated[str, matching(_HOST, 'a host\'s name like "api.example.com", with no https://')]
+HostPattern = Annotated[
+    str,
+    matching(
+        rf"registry:(npm|pypi)|((\*\.)?({_HOST})|\[[0-9A-Fa-f:]+\])({_PORT})?",
+        '"HOST", "*.HOST" or "HOST:PORT" with no https://, "registry:npm" or "registry:pypi"',
+    ),
+]
+RuntimeChoice = Annotated[
+    str, matching(rf"{_PLAIN}(@{_PLAIN})?", 'like "codex", "codex@0.118.0" or "codex@latest"')
+]
 Variable = Annotated[str, matching(r"[A-Za-z_][A-Za-z0-9_]*", "the name of a variable")]
 HomePath = Annotated[
     str,

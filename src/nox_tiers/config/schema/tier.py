@@ -9,9 +9,12 @@ from nox_tiers.config.schema.base import (
     Count,
     Duration,
     HomePath,
+    Host,
+    HostPattern,
     Name,
     Platforms,
     Positive,
+    RuntimeChoice,
     Table,
     TierName,
     Tool,
@@ -37,7 +40,8 @@ class Ready(Table, frozen=True):
 
 
 class Service(Table, frozen=True):
-    command: Command
+    command: Command = []
+    hosts: list[Host] = []
     before: list[Command] = []
     ready: Ready = Ready()
     env: Variables = {}
@@ -75,12 +79,12 @@ class Settings(Table, frozen=True):
     host_checks: dict[str, Command] = {}
     binary: Literal["source", "built"] | None = None
     must_start_binary: bool = False
-    runtimes: list[Name] = []
+    runtimes: list[RuntimeChoice] = []
     runtime_folder: HomePath = ".local/bin"
     services: list[Name] = []
-    network: Literal["deny", "allow"] = "deny"
+    network: Literal["deny", "allow"] | list[HostPattern] = "deny"
     namespaces: bool = True
-    read_only_host: bool = False
+    read_only_host: bool | None = None
     writable: list[str] = []
     timeout: Duration = "30m"
     test_timeout: Duration | None = None
@@ -93,6 +97,14 @@ class Settings(Table, frozen=True):
     durations: str | None = None
     inputs: list[str] | None = None
     platforms: Platforms | None = None
+
+    @property
+    def runtime_names(self) -> list[str]:
+        return [choice.partition("@")[0] for choice in self.runtimes]
+
+    @property
+    def uses_network(self) -> bool:
+        return self.network not in ("deny", [])
 
     @property
     def needs_python(self) -> bool:
