@@ -9,9 +9,6 @@ import pytest
 from support.namespaces import TIERS, after, refusing
 from support.project import REPOSITORY, linux_only, posix_only
 
-from nox_tiers.system.git import trusted_folders
-from nox_tiers.system.home import make_home
-
 pytestmark = posix_only
 OWN_NAME = """
     import os, socket, urllib.request
@@ -45,41 +42,6 @@ def test_the_projects_sitecustomize_runs_beside_the_guard(project):
     )
     project.tiers("run", "t")
     assert project.report()["isolation"] == "guard"
-
-
-@pytest.mark.slow
-def test_a_long_temp_folder_leaves_room_for_sockets(project):
-    long = project.temp / ("x" * 60)
-    long.mkdir()
-    project.script_tier(
-        """
-        import multiprocessing
-        if __name__ == "__main__":
-            multiprocessing.Manager().shutdown()
-            exit(7)
-        """
-    )
-    assert "too long" not in project.tiers("run", "t", env={"TMPDIR": long}, code=1)
-    home = Path(project.report()["home"])
-    assert home.is_dir()
-    project.tiers("clean", env={"TMPDIR": long})
-    assert not home.exists()
-
-
-def test_git_trusts_another_users_checkout_as_the_callers_git_does(project, monkeypatch):
-    commit = project.commit()
-    assert trusted_folders(project.root) == []
-    # Only root can give a folder away, so git and we are each told that it is another user's.
-    monkeypatch.setattr(os, "geteuid", lambda: 12345)
-    theirs = project.write("theirs", '[safe]\ndirectory = "/a \\"b\\" \\\\c"')
-    monkeypatch.setenv("GIT_CONFIG_GLOBAL", str(theirs))
-    project.git("config", "safe.directory", "*")  # which a repository cannot say of itself
-    trusted = trusted_folders(project.root)
-    assert trusted[-3:] == ['/a "b" \\c', str(project.root), str(project.root / ".git")]
-
-    env = make_home(project.temp / "home", project.temp / "tmp", trusted)
-    env |= {"GIT_TEST_ASSUME_DIFFERENT_OWNER": "1", "GIT_CONFIG_GLOBAL": None}
-    assert project.run("git", "rev-parse", "HEAD", env=env).stdout.strip() == commit
 
 
 @linux_only

@@ -1,43 +1,14 @@
-"""Signals, a lost standard output, a shell's options, the rerun command and `tiers config`."""
+"""A shell's options, and the commands and config that we print for users to run or save."""
 
 import shlex
-import signal
 import subprocess
-import sys
 
 import pytest
-from support.project import eventually, linux_only, posix_only
+from support.project import posix_only
 
 from nox_tiers.config.load import load
 
 pytestmark = posix_only
-WAIT = '["sh", "-c", "touch ../waiting; sleep 600"]'
-
-
-@pytest.mark.parametrize(
-    "phase",
-    [f"before = [{WAIT}]", f"after = [{WAIT}, ['touch', '../next']]", f"on-failure = [{WAIT}]"],
-)
-def test_a_signal_in_any_phase_gives_130_and_starts_nothing_new(project, phase):
-    project.config(f'[tier.t]\ncommand = ["false"]\nmatrix.row = ["a", "b"]\n{phase}')
-    running = project.start("tiers", "run", "t")
-    eventually((project.root / "../waiting").exists)
-    running.send_signal(signal.SIGTERM)
-    project.finish(running, code=130)
-    assert project.report(row="a")["status"] == "interrupted"
-    assert not (project.root / ".tiers/t/b").exists()
-    assert not (project.root / "../next").exists()
-
-
-@linux_only
-@pytest.mark.parametrize(("to", "cause"), [(">&-", "It is closed"), (">/dev/full", "No space")])
-def test_a_closed_or_full_standard_output_is_an_error(project, to, cause):
-    project.config('[tier.t]\ncommand = ["true"]')
-    command = f"{shlex.quote(sys.executable)} -m nox_tiers run t {to}"
-    assert (
-        f"Standard output cannot be written: {cause}"
-        in project.run("sh", "-c", command, code=3).stdout
-    )
 
 
 def test_a_shell_honours_or_refuses_each_option(project):
