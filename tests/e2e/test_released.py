@@ -12,7 +12,7 @@ from nox_tiers.cli import parsers
 from nox_tiers.config.load import from_raw
 from nox_tiers.config.schema.document import Document
 from nox_tiers.history.report import Report
-from nox_tiers.provision.binary.bundle import Receipt
+from nox_tiers.provision.binary.receipt import Receipt
 from nox_tiers.runners.outcome import Results
 from nox_tiers.system import platforms
 from nox_tiers.system.records import read_record

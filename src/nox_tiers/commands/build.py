@@ -7,8 +7,8 @@ from nox_tiers.cache.store import Cache
 from nox_tiers.commands import command_parser
 from nox_tiers.config.load import load
 from nox_tiers.inputs.tree import snapshot
-from nox_tiers.provision.binary.recipe import Recipe
-from nox_tiers.provision.binary.release import write_release
+from nox_tiers.provision.binary.dist import write_release
+from nox_tiers.provision.binary.target import Target
 from nox_tiers.system import console, platforms
 from nox_tiers.system.errors import UsageError
 from nox_tiers.system.interrupts import handling_interrupts
@@ -31,8 +31,8 @@ def main(words: list[str]) -> int:
         fix = "Give [binary] a name, and one of spec, script, entry-point or build."
         raise UsageError(f"{project.file} declares no binary to build.", fix)
     with handling_interrupts(), Cache() as cache:
-        recipe = Recipe(snapshot(project.root, cache), binary, platforms.current(), strict=strict)
-        dist = write_release(recipe, rebuild=given.rebuild, any_stamp=given.any_stamp)
+        target = Target(snapshot(project.root, cache), binary, platforms.current(), strict=strict)
+        dist = write_release(target, rebuild=given.rebuild, any_stamp=given.any_stamp)
     for path in (dist.executable, dist.archive):
         console.say(f"Wrote {path.relative_to(project.root).as_posix()}")
     return 0

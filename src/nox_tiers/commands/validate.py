@@ -17,15 +17,15 @@ from nox_tiers.config.options import Options
 from nox_tiers.config.project import Project, Variant
 from nox_tiers.config.schema.binary import Binary, Validate
 from nox_tiers.config.schema.python import Python
-from nox_tiers.provision.binary.artifact import copy_artifact
-from nox_tiers.provision.binary.bundle import prove_it_starts
-from nox_tiers.provision.binary.inspection import (
+from nox_tiers.provision.binary.artifact import (
+    copy_artifact,
     denied_libraries,
     highest_glibc,
     is_one_file_build,
     missing_files,
     platforms_of,
 )
+from nox_tiers.provision.binary.bundle import prove_it_starts
 from nox_tiers.provision.binary.pyinstaller import unpack_one_file
 from nox_tiers.sandbox.workspace import Workspace
 from nox_tiers.system import console, platforms

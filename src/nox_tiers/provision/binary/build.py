@@ -1,5 +1,6 @@
 """Running one build: from a staged copy, in a private home, and watched."""
 
+import os
 import shutil
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
@@ -8,48 +9,47 @@ from pathlib import Path
 import msgspec
 
 from nox_tiers.config.placeholders import fill
-from nox_tiers.config.schema.binary import BUILD_SECONDS
+from nox_tiers.config.schema.binary import BUILD_SECONDS, Binary
 from nox_tiers.inputs.tree import Tree
 from nox_tiers.provision.binary import pyinstaller
 from nox_tiers.provision.binary.bundle import prove_it_starts
 from nox_tiers.provision.binary.observation import Observation
-from nox_tiers.provision.binary.output import take_bundle
 from nox_tiers.provision.binary.patch import keep_sources
 from nox_tiers.provision.binary.reads import Frozen, Provenance, Reads
-from nox_tiers.provision.binary.recipe import Recipe
 from nox_tiers.provision.binary.sources import Sources
-from nox_tiers.provision.binary.variables import build_variables
-from nox_tiers.provision.python.maker import installing
+from nox_tiers.provision.binary.target import Target, build_variables
+from nox_tiers.provision.python.environment import installing
 from nox_tiers.provision.python.project import workspace_of
 from nox_tiers.system import console, process
 from nox_tiers.system.errors import PrerequisiteError
-from nox_tiers.system.files import remove
-from nox_tiers.system.platforms import EXE
+from nox_tiers.system.files import make_executable, remove
+from nox_tiers.system.platforms import EXE, WINDOWS
 
 _UNWATCHED = Reads(unseen=True)
+_MOST_NAMED = 12
 
 
 def build(
-    recipe: Recipe, stamp: str | None, folder: Path, on_start: Callable[[], None]
+    target: Target, stamp: str | None, folder: Path, on_start: Callable[[], None]
 ) -> Provenance:
     """Fill the empty `folder`. Its subfolder `bundle` then holds a binary that starts."""
-    binary, sources, environment = recipe.binary, recipe.sources, recipe.environment
+    binary, sources, environment = target.binary, target.sources, target.environment
     work, output = folder / "work", folder / "output"
     output.mkdir()
     # A command with no stamp edits nothing of ours, and may need ignored files.
     in_place = binary.build and not binary.stamp
-    with _backends_kept_out(recipe):
+    with _backends_kept_out(target):
         before = sources.digests(sources.inputs(_UNWATCHED) if binary.build else sources.names)
-        stage = recipe.root if in_place else sources.stage(work / "source", stamp)
+        stage = target.root if in_place else sources.stage(work / "source", stamp)
     places = {
         "project": str(stage),
         "home": str(work / "home"),
-        "cache": str(recipe.cache.work_folder("build", recipe.root)),
+        "cache": str(target.cache.work_folder("build", target.root)),
         "binary": str(output / f"{binary.name}{EXE}"),
         "python": str(environment.python) if environment else "",
         "commit": (stamp or "")[:7],
     }
-    env = build_variables(recipe, work)
+    env = build_variables(target, work)
     env |= {name: fill(str(value), places) for name, value in binary.env.items()}
     on_start()
     code: dict[str, list[Frozen]] = {}
@@ -58,7 +58,7 @@ def build(
     else:
         assert environment
         observation = Observation(sources, stage, work)
-        job = pyinstaller.Job(binary, recipe.root, stage, work, environment, env, places)
+        job = pyinstaller.Job(binary, target.root, stage, work, environment, env, places)
         pyinstaller.freeze(job, output, observation.variables)
         reads, code = observation.result(environment)
         code = {name: frozen for name, frozen in code.items() if name in sources.names}
@@ -67,17 +67,17 @@ def build(
         prove_it_starts(take_bundle(output, folder / "bundle", binary), binary)
         _check_unchanged(before, sources.inputs(reads) - sources.written, sources)
     except PrerequisiteError as error:
-        raise _keeping(error, folder, recipe) from None
+        raise _keeping(error, folder, target) from None
     keep_sources(code, sources, stamp, folder)
     remove(work)
     return Provenance(reads, sources.state(reads, before), code)
 
 
-def _backends_kept_out(recipe: Recipe) -> AbstractContextManager[object]:
+def _backends_kept_out(target: Target) -> AbstractContextManager[object]:
     """The tier's environment is made at the same time, and its backend writes the same files."""
-    if not recipe.sources.written:
+    if not target.sources.written:
         return nullcontext()
-    return installing(workspace_of(recipe.root, recipe.cache), recipe.cache)
+    return installing(workspace_of(target.root, target.cache), target.cache)
 
 
 def _run_command(command: list[str], env: dict[str, str], cwd: Path, work: Path) -> Reads:
@@ -106,12 +106,46 @@ def _check_unchanged(before: dict[str, str], names: set[str], sources: Sources) 
         raise PrerequisiteError(cause, "Run again. If the build writes it, have git ignore it.")
 
 
-def _keeping(error: PrerequisiteError, folder: Path, recipe: Recipe) -> PrerequisiteError:
+def _keeping(error: PrerequisiteError, folder: Path, target: Target) -> PrerequisiteError:
     """Move a finished build that cannot be used to where its owner can look into it."""
     made = folder / "bundle" if (folder / "bundle").exists() else folder / "output"
     if not any(made.iterdir()):
         return error
-    kept = recipe.cache.work_folder("unusable build", recipe.root) / recipe.binary.name
+    kept = target.cache.work_folder("unusable build", target.root) / target.binary.name
     remove(kept)
     made.rename(kept)
     return PrerequisiteError(str(error).replace(str(made), str(kept)), f"It is kept in {kept}")
+
+
+def take_bundle(output: Path, bundle: Path, binary: Binary) -> Path:
+    """Move the executable's folder to `bundle`, and return the executable."""
+    name = f"{binary.name}{EXE}"
+    # PyInstaller puts a one-file build at the top, and a one-folder build one level down.
+    files = sorted(path for glob in ("*", "*/*") for path in output.glob(glob) if path.is_file())
+    programs = [path for path in files if _is_program(path)]
+    named = sorted((path for path in files if path.name == name), key=lambda p: len(p.parts))
+    if not named and len(programs) != 1:
+        made = [path.relative_to(output).as_posix() for path in programs or files]
+        holds = ", ".join(made[:_MOST_NAMED]) or "nothing"
+        fix = "Have it write {binary}." if binary.build else "Set `binary.name` to one of them."
+        if not (made or binary.build):
+            fix = "Give the spec an EXE."
+        raise PrerequisiteError(f"The build succeeded but made no `{name}`. It made {holds}.", fix)
+    executable = (named or programs)[0]
+    if executable.name != name:
+        console.warn(
+            f"The build made `{executable.name}`, which is used under the name `{name}`. "
+            "Set `binary.name` to keep its own name."
+        )
+        executable.rename(executable.with_name(name))
+    executable.parent.rename(bundle)
+    remove(output)
+    make_executable(bundle / name)
+    return bundle / name
+
+
+def _is_program(path: Path) -> bool:
+    if WINDOWS:
+        return path.suffix.lower() == ".exe"
+    is_library = {".so", ".dylib"} & set(path.suffixes)
+    return os.access(path, os.X_OK) and not is_library

@@ -3,48 +3,18 @@
 import os
 import tempfile
 from pathlib import Path
-from typing import NamedTuple
-
-import msgspec
 
 from nox_tiers.cache.store import Cache
 from nox_tiers.config.schema.binary import Binary
 from nox_tiers.inputs.tree import Tree
-from nox_tiers.provision.binary.reads import Reads
 from nox_tiers.system import process
 from nox_tiers.system.errors import PrerequisiteError
 from nox_tiers.system.files import sha256_of, walk
 from nox_tiers.system.home import make_home
 from nox_tiers.system.network import DEAD_PROXY
-from nox_tiers.system.platforms import EXE, Platform, base_path
+from nox_tiers.system.platforms import base_path
 
 _USAGE_ERRORS = (2, 64)  # a program that does not know --version has still started
-
-
-class Receipt(msgspec.Struct, kw_only=True):
-    schema: int = 1
-    sources: str
-    toolchain: str
-    bundle: str
-    stamp: str | None = None
-    checkout: str | None = None
-    reads: Reads | None = None
-
-
-class Dist(NamedTuple):
-    """Where a platform's build lies in `dist/`."""
-
-    folder: Path
-    executable: Path
-    archive: Path
-    receipt: Path
-
-    @classmethod
-    def of(cls, root: Path, binary: Binary, platform: Platform) -> "Dist":
-        folder = root / "dist" / f"{binary.name}-{platform.name}"
-        archive = folder.with_name(folder.name + platform.archive_suffix)
-        receipt = folder.with_name(f"{folder.name}.receipt.json")
-        return cls(folder, folder / f"{binary.name}{EXE}", archive, receipt)
 
 
 def checksum_file(path: Path) -> Path:

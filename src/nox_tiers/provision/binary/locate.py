@@ -13,8 +13,6 @@ from nox_tiers.config.schema.binary import Binary
 from nox_tiers.inputs.tree import Tree
 from nox_tiers.plan import Plan
 from nox_tiers.provision.binary.bundle import (
-    Dist,
-    Receipt,
     bundle_digest,
     bundle_of,
     checksum_file,
@@ -22,11 +20,11 @@ from nox_tiers.provision.binary.bundle import (
     verify_checksum,
 )
 from nox_tiers.provision.binary.cached import ensure_binary
+from nox_tiers.provision.binary.dist import Dist, unpack_download
 from nox_tiers.provision.binary.reads import Reads
-from nox_tiers.provision.binary.receipt import why_stale
-from nox_tiers.provision.binary.recipe import Recipe
-from nox_tiers.provision.binary.release import unpack_download
+from nox_tiers.provision.binary.receipt import Receipt, why_stale
 from nox_tiers.provision.binary.sources import Sources
+from nox_tiers.provision.binary.target import Target
 from nox_tiers.provision.python.environment import Environment
 from nox_tiers.provision.python.uv import program_in
 from nox_tiers.system import console
@@ -103,7 +101,7 @@ def locate(plan: Plan, binary: Binary, tree: Tree, on_build: Callable[[], None])
         variable = plan.named_binary.variable
         origin = Origin.VARIABLE if variable else Origin.OPTION
         return _unverified(path, origin, f"named by {variable or '--binary'}", binary, cache)
-    recipe = Recipe(tree, binary, plan.platform, strict=plan.strict)
+    target = Target(tree, binary, plan.platform, strict=plan.strict)
     dist = Dist.of(plan.root, binary, plan.platform)
     if not (plan.options.rebuild and binary.has_source):
         with cache.holding("work", digest_of(dist.folder)):
@@ -111,7 +109,7 @@ def locate(plan: Plan, binary: Binary, tree: Tree, on_build: Callable[[], None])
                 unpack_download(dist)
         try:
             if dist.executable.is_file():
-                return _from_dist(dist, recipe, plan.in_ci)
+                return _from_dist(dist, target, plan.in_ci)
         except _StaleError as stale:
             console.say(f"Not using dist/{dist.folder.name}: {stale}")
     if not binary.has_source:
@@ -122,12 +120,12 @@ def locate(plan: Plan, binary: Binary, tree: Tree, on_build: Callable[[], None])
             f"`{binary.name}` is neither in dist/{dist.folder.name} nor on PATH.",
             "Pass --binary PATH, or give [binary] a spec, script, entry-point or build.",
         )
-    return _from_cache(plan, recipe, on_build)
+    return _from_cache(plan, target, on_build)
 
 
-def _from_cache(plan: Plan, recipe: Recipe, on_build: Callable[[], None]) -> BinaryUsed:
+def _from_cache(plan: Plan, target: Target, on_build: Callable[[], None]) -> BinaryUsed:
     again, may_patch = plan.options.rebuild, not plan.strict
-    built = ensure_binary(recipe, again=again, may_patch=may_patch, on_build=on_build)
+    built = ensure_binary(target, again=again, may_patch=may_patch, on_build=on_build)
     if built.patched:
         origin, why = Origin.PATCHED, f"patched with the new code of {built.patched}"
     elif not built.entry.fresh:
@@ -136,25 +134,25 @@ def _from_cache(plan: Plan, recipe: Recipe, on_build: Callable[[], None]) -> Bin
         origin, why = Origin.BUILT, "built now, as --rebuild was given"
     else:
         origin, why = Origin.BUILT, "built now, as no build matched its inputs"
-    executable = built.entry.path / "bundle" / f"{recipe.binary.name}{EXE}"
+    executable = built.entry.path / "bundle" / f"{target.binary.name}{EXE}"
     return BinaryUsed(
         str(executable), origin, why, built.entry.digest, not built.patched, built.stamp
     )
 
 
-def _from_dist(dist: Dist, recipe: Recipe, in_ci: bool) -> BinaryUsed:
-    binary, cache = recipe.binary, recipe.cache
+def _from_dist(dist: Dist, target: Target, in_ci: bool) -> BinaryUsed:
+    binary, cache = target.binary, target.cache
     digest = bundle_digest(dist.folder, cache)
     receipt = None
     if not binary.has_source:
         why = "there is no source to build"
     elif dist.receipt.is_file():
-        receipt, why = _matching_receipt(dist, recipe, digest, in_ci), "its receipt matches"
+        receipt, why = _matching_receipt(dist, target, digest, in_ci), "its receipt matches"
     elif in_ci:
         why = "it has no receipt, and is taken for a downloaded artifact"
     else:
-        inputs = Sources(recipe.tree, binary).inputs(Reads(unseen=True))
-        changed, name = recipe.tree.newest_change(inputs)
+        inputs = Sources(target.tree, binary).inputs(Reads(unseen=True))
+        changed, name = target.tree.newest_change(inputs)
         if changed >= dist.executable.stat().st_mtime:
             raise _StaleError(f"it has no receipt, and {name} is newer")
         why = "it has no receipt, but is newer than every input"
@@ -168,12 +166,12 @@ def _from_dist(dist: Dist, recipe: Recipe, in_ci: bool) -> BinaryUsed:
     )
 
 
-def _matching_receipt(dist: Dist, recipe: Recipe, digest: str, in_ci: bool) -> Receipt:
+def _matching_receipt(dist: Dist, target: Target, digest: str, in_ci: bool) -> Receipt:
     try:
         receipt = msgspec.json.decode(dist.receipt.read_bytes(), type=Receipt)
     except msgspec.DecodeError:
         raise _StaleError("its receipt is damaged") from None
-    if stale := why_stale(receipt, recipe, digest, in_ci):
+    if stale := why_stale(receipt, target, digest, in_ci):
         raise _StaleError(stale)
     return receipt
 

@@ -7,9 +7,9 @@ from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
 
-from nox_tiers.provision.binary.installed import unreleased_packages
 from nox_tiers.provision.binary.reads import Frozen, Reads
 from nox_tiers.provision.binary.sources import Sources
+from nox_tiers.provision.python.distributions import unreleased_packages
 from nox_tiers.provision.python.environment import Environment
 from nox_tiers.system.package import INSIDE
 
@@ -44,7 +44,7 @@ class Observation:
                 elif (name := self._name(path)) is not None:
                     seen[what].add(_source_of(name).lower())
         code: dict[str, list[Frozen]] = defaultdict(list)
-        unreleased, holds_metadata = unreleased_packages(environment), False
+        unreleased, holds_metadata = unreleased_packages(environment.path), False
         for target, path, typecode in self._collected():
             kind, _, level = typecode.partition("-")
             holds_metadata |= Path(path).parent in unreleased

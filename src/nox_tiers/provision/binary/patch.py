@@ -10,9 +10,8 @@ from nox_tiers.cache.store import Entry
 from nox_tiers.inputs.tree import Tree
 from nox_tiers.provision.binary.bundle import prove_it_starts
 from nox_tiers.provision.binary.reads import Provenance
-from nox_tiers.provision.binary.recipe import Recipe
 from nox_tiers.provision.binary.sources import Sources
-from nox_tiers.provision.binary.variables import build_variables
+from nox_tiers.provision.binary.target import Target, build_variables
 from nox_tiers.system import process
 from nox_tiers.system.errors import PrerequisiteError
 from nox_tiers.system.files import remove
@@ -37,13 +36,13 @@ def edited_code(earlier: Provenance, state: dict[str, str]) -> list[str]:
 
 
 def patch(
-    recipe: Recipe, base: Entry, earlier: Provenance, state: dict[str, str], folder: Path
+    target: Target, base: Entry, earlier: Provenance, state: dict[str, str], folder: Path
 ) -> None:
     """Fill `folder` with a bundle for `state`. A PrerequisiteError says why that cannot be done."""
-    assert recipe.environment
-    sources, work = recipe.sources, folder / "work"
+    assert target.environment
+    sources, work = target.sources, folder / "work"
     edited = edited_code(earlier, state)
-    variables = build_variables(recipe, work)
+    variables = build_variables(target, work)
     frozen = msgspec.msgpack.decode((base.path / _SOURCES).read_bytes(), type=dict[str, bytes])
     edits = []
     for number, name in enumerate(edited):
@@ -52,18 +51,18 @@ def patch(
         new.write_bytes(sources.content(name, base.notes["stamp"]))
         files = {"old": str(old), "new": str(new)}
         edits += [msgspec.to_builtins(place) | files for place in earlier.code[name]]
-    if not Tree(recipe.root, recipe.cache, edited).digests(edited).items() <= state.items():
+    if not Tree(target.root, target.cache, edited).digests(edited).items() <= state.items():
         raise PrerequisiteError("a file changed meanwhile")
     (work / "edits.json").write_bytes(msgspec.json.encode(edits))
     shutil.copytree(base.path / "bundle", folder / "bundle", symlinks=True)
-    executable = folder / "bundle" / f"{recipe.binary.name}{EXE}"
+    executable = folder / "bundle" / f"{target.binary.name}{EXE}"
     program = INSIDE / "freezing" / "patch_executable.py"
-    command: list[str | Path] = [recipe.environment.python, "-I", program, executable]
+    command: list[str | Path] = [target.environment.python, "-I", program, executable]
     done = process.run([*command, work / "edits.json"], env=variables, cwd=work, timeout=600)
     if done.returncode:
         raise PrerequisiteError(process.tail(done.stderr, lines=1).strip())
     try:
-        prove_it_starts(executable, recipe.binary)
+        prove_it_starts(executable, target.binary)
     except PrerequisiteError:
         raise PrerequisiteError("the patched binary did not start") from None
     remove(work)

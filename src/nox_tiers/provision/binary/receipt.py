@@ -3,11 +3,11 @@
 import msgspec
 
 from nox_tiers.config.load import read_toml
-from nox_tiers.provision.binary.bundle import Receipt, bundle_digest
+from nox_tiers.provision.binary.bundle import bundle_digest
 from nox_tiers.provision.binary.cached import Built
 from nox_tiers.provision.binary.reads import Reads
-from nox_tiers.provision.binary.recipe import Recipe
 from nox_tiers.provision.binary.sources import Sources
+from nox_tiers.provision.binary.target import Target
 from nox_tiers.system.files import digest_of
 from nox_tiers.system.git import commit, git, uncommitted
 
@@ -21,78 +21,88 @@ _FIRST_DEFINING_FILES = ("setup.cfg", "setup.py", "uv.lock", "uv.toml")
 _FIRST_PYINSTALLER = "pyinstaller==6.22.3"
 
 
-def receipt_for(recipe: Recipe, built: Built, stamp: str | None) -> Receipt:
+class Receipt(msgspec.Struct, kw_only=True):
+    schema: int = 1
+    sources: str
+    toolchain: str
+    bundle: str
+    stamp: str | None = None
+    checkout: str | None = None
+    reads: Reads | None = None
+
+
+def receipt_for(target: Target, built: Built, stamp: str | None) -> Receipt:
     return Receipt(
-        sources=_sources(recipe, built.reads),
-        toolchain=recipe.toolchain,
-        bundle=bundle_digest(built.entry.path / "bundle", recipe.cache),
+        sources=_sources(target, built.reads),
+        toolchain=target.toolchain,
+        bundle=bundle_digest(built.entry.path / "bundle", target.cache),
         stamp=stamp,
-        checkout=_checkout(recipe, built.reads),
+        checkout=_checkout(target, built.reads),
         reads=built.reads,
     )
 
 
-def why_stale(receipt: Receipt, recipe: Recipe, bundle: str, in_ci: bool) -> str | None:
+def why_stale(receipt: Receipt, target: Target, bundle: str, in_ci: bool) -> str | None:
     """Why the receipt does not vouch for the bundle of this digest, or None if it does."""
     if receipt.bundle != bundle:
         return "its files differ from its receipt"
     if receipt.reads is None:
-        is_current = _matches_first_format(receipt, recipe)
+        is_current = _matches_first_format(receipt, target)
     else:
         # In CI another job built it, in an environment that this one need not make.
-        is_current = in_ci and _is_same_checkout(receipt, recipe, receipt.reads)
-        is_current = is_current or receipt.sources == _sources(recipe, receipt.reads)
+        is_current = in_ci and _is_same_checkout(receipt, target, receipt.reads)
+        is_current = is_current or receipt.sources == _sources(target, receipt.reads)
     if not is_current:
         return "it is stale, as its inputs have changed"
-    if not in_ci and receipt.toolchain != recipe.toolchain:
+    if not in_ci and receipt.toolchain != target.toolchain:
         return "it was built with another Python or compiler"
     return None
 
 
-def _sources(recipe: Recipe, reads: Reads) -> str:
-    return digest_of(recipe.settings, recipe.installed.packages, recipe.sources.state(reads))
+def _sources(target: Target, reads: Reads) -> str:
+    return digest_of(target.settings, target.installed.packages, target.sources.state(reads))
 
 
-def _is_same_checkout(receipt: Receipt, recipe: Recipe, reads: Reads) -> bool:
-    return receipt.checkout is not None and receipt.checkout == _checkout(recipe, reads)
+def _is_same_checkout(receipt: Receipt, target: Target, reads: Reads) -> bool:
+    return receipt.checkout is not None and receipt.checkout == _checkout(target, reads)
 
 
-def _checkout(recipe: Recipe, reads: Reads) -> str | None:
+def _checkout(target: Target, reads: Reads) -> str | None:
     """Stands for the commit, its tags and any edits: all that the environment is made from."""
-    if not (head := commit(recipe.root)):
+    if not (head := commit(target.root)):
         return None
-    tags = git(recipe.root, "tag", "--points-at", "HEAD")
+    tags = git(target.root, "tag", "--points-at", "HEAD")
     # Jobs may fetch the history to different depths, and a build leaves ignored files behind.
     reads = msgspec.structs.replace(reads, asked_git=False)
-    state = Sources(recipe.tree, recipe.binary).state(reads)
-    if recipe.uses_python:
-        state = {name: state[name] for name in state.keys() & recipe.tree.statuses.keys()}
-    return digest_of(recipe.settings, head, tags, uncommitted(recipe.root), state)
+    state = Sources(target.tree, target.binary).state(reads)
+    if target.uses_python:
+        state = {name: state[name] for name in state.keys() & target.tree.statuses.keys()}
+    return digest_of(target.settings, head, tags, uncommitted(target.root), state)
 
 
-def _matches_first_format(receipt: Receipt, recipe: Recipe) -> bool:
+def _matches_first_format(receipt: Receipt, target: Target) -> bool:
     """Receipts from before builds were observed hold one digest of the declared inputs."""
-    binary, tree = recipe.binary, recipe.tree
+    binary, tree = target.binary, target.tree
     settings = msgspec.json.decode(msgspec.json.encode(binary))
-    python = msgspec.json.decode(msgspec.json.encode(recipe.python))
+    python = msgspec.json.decode(msgspec.json.encode(target.python))
     python = {key: python[key] for key in _FIRST_PYTHON_KEYS}
     settings = {key: settings[key] for key in _FIRST_BINARY_KEYS}
     settings["python"] = python if binary.python else None
     definition = None
-    if recipe.uses_python:
+    if target.uses_python:
         pyproject, files = {}, []
         if any(python[key] for key in ("dependencies", "project", "groups", "extras")):
-            if (recipe.root / "pyproject.toml").is_file():
-                pyproject = read_toml(recipe.root / "pyproject.toml")
+            if (target.root / "pyproject.toml").is_file():
+                pyproject = read_toml(target.root / "pyproject.toml")
             pyproject["tool"] = pyproject.get("tool", {})
             pyproject["tool"].pop("tiers", None)
             files = list(tree.digests(_FIRST_DEFINING_FILES, modes=False).values())
         # That digest misses a version that comes from a tag or from a file.
         is_dynamic = pyproject.get("project", {}).get("dynamic") or "setup.py" in tree.statuses
-        if is_dynamic and receipt.stamp != commit(recipe.root):
+        if is_dynamic and receipt.stamp != commit(target.root):
             return False
         definition = digest_of(python, pyproject, files)
     inputs = Sources(tree, binary).declared.union(tree.names if binary.inputs is None else ())
     requirement = None if binary.build else _FIRST_PYINSTALLER
-    parts = (tree.digest(sorted(inputs)), settings, definition, requirement, recipe.platform.name)
+    parts = (tree.digest(sorted(inputs)), settings, definition, requirement, target.platform.name)
     return receipt.sources == digest_of(*parts)

@@ -5,7 +5,7 @@ import tempfile
 from collections.abc import Mapping
 from pathlib import Path
 
-from nox_tiers.provision.python.installed import site_packages, versions_in
+from nox_tiers.provision.python.distributions import site_packages, versions_in
 from nox_tiers.provision.python.uv import program_in
 from nox_tiers.system import process
 from nox_tiers.system.files import digest_of, sha256_of, walk

@@ -8,10 +8,9 @@ import msgspec
 
 from nox_tiers.inputs.tree import Tree, snapshot, unignored
 from nox_tiers.provision.python import checkout
-from nox_tiers.provision.python.definition import contents
-from nox_tiers.provision.python.installed import LocalPackage
+from nox_tiers.provision.python.distributions import LocalPackage
 from nox_tiers.provision.python.observation import Observation
-from nox_tiers.provision.python.project import pyproject_of, table
+from nox_tiers.provision.python.project import contents, pyproject_of, table
 from nox_tiers.system.console import ignoring
 from nox_tiers.system.files import digest_of, write_atomically
 

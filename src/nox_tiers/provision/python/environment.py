@@ -1,24 +1,43 @@
 """The Python environment that tests or a build run in, made by uv and kept in the cache."""
 
-from collections.abc import Mapping, Sequence
+import tempfile
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import AbstractContextManager
+from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
+import msgspec
+
+from nox_tiers.cache.store import Cache, Entry
 from nox_tiers.config.schema.python import Python
 from nox_tiers.inputs.tree import Tree
-from nox_tiers.provision.python import lock_check
+from nox_tiers.provision.python import additions, distributions
 from nox_tiers.provision.python.additions import PROBE, digest_of_additions
-from nox_tiers.provision.python.definition import declaration
-from nox_tiers.provision.python.installed import site_packages
+from nox_tiers.provision.python.builds import Builds
+from nox_tiers.provision.python.distributions import LocalPackage, site_packages
+from nox_tiers.provision.python.install import Installer, uv_lock_is_stale
 from nox_tiers.provision.python.interpreter import Interpreter, needed_libraries
-from nox_tiers.provision.python.maker import Contents, Maker, contents_of
-from nox_tiers.provision.python.project import Lock, Locker, is_project, reads_project
-from nox_tiers.provision.python.requirements import on_disk
-from nox_tiers.provision.python.uv import program_in
+from nox_tiers.provision.python.observation import Observer, observing
+from nox_tiers.provision.python.packaging_tools import Exporters, project_uv
+from nox_tiers.provision.python.project import (
+    Lock,
+    Locker,
+    contents,
+    declaration,
+    is_project,
+    lock_of,
+    on_disk,
+    project_lock,
+    reads_project,
+    workspace_of,
+)
+from nox_tiers.provision.python.uv import Uv, program_in, uv
+from nox_tiers.system import console
 from nox_tiers.system.errors import PrerequisiteError
-from nox_tiers.system.files import digest_of
+from nox_tiers.system.files import digest_of, remove
 
-__all__ = ["PROBE", "Environment", "ensure_environment", "site_packages"]
+__all__ = ["PROBE", "Environment", "ensure_environment", "installing", "site_packages"]
 
 _FORMAT = 2  # of an entry's notes; entries of an earlier format are never looked at
 _RELOCK = {
@@ -50,6 +69,147 @@ class Environment(NamedTuple):
         # With the last two, `uv run` takes this environment as it is, and makes no .venv.
         uv_run = {"UV_PROJECT_ENVIRONMENT": str(self.path), "UV_NO_SYNC": "1"}
         return {"VIRTUAL_ENV": str(self.path), **self.libraries, **uv_run}
+
+
+class Contents(msgspec.Struct, frozen=True):
+    """What is noted with an environment's cache entry."""
+
+    local: list[LocalPackage]
+    inputs: dict[str, str]
+    """The inputs that each local package had when it was installed here."""
+    files: dict[str, str]
+    """The digest of each file that chose packages, and that only installing revealed."""
+    lock_is_stale: bool
+    packages: dict[str, str] = {}
+    digest: str = ""
+    demands: str = ""
+
+
+def contents_of(entry: Entry) -> Contents:
+    return msgspec.json.decode(entry.notes["contents"], type=Contents)
+
+
+def installing(workspace: Path, cache: Cache) -> AbstractContextManager[Path]:
+    """Backends write into the checkout, so one environment at a time is installed from it."""
+    return cache.holding("work", digest_of("installing", workspace))
+
+
+class Maker:
+    def __init__(
+        self, tree: Tree, python: Python, interpreter: Interpreter, provide: Sequence[str]
+    ) -> None:
+        self._tree, self._python, self._interpreter = tree, python, interpreter
+        self._provide, self._root, self._cache = provide, tree.root, tree.cache
+        self.builds = Builds(tree, [interpreter, python.env])
+        self.workspace, self.lock = tree.root, None
+        if reads_project(python):
+            self.workspace = workspace_of(tree.root, tree.cache)
+            self.lock = lock_of(tree.root, self.workspace)
+
+    @cached_property
+    def uv(self) -> Uv:
+        return project_uv(self._root, self.workspace, self._python, self._cache)
+
+    def is_current(self, entry: Entry) -> bool:
+        held = contents_of(entry)
+        return self._digests(held.files) == held.files and not self._outdated(held)
+
+    def fill(self, folder: Path) -> dict[str, str]:
+        with console.step(f"Making a Python {self._interpreter.version} environment"):
+            with self._alone():
+                held, is_sound = self._install(folder)
+                if not is_sound:  # uv resolved with metadata that it has replaced since
+                    remove(folder)
+                    held, _ = self._install(folder)
+            additions.copy_additions(folder, kit=self._python.kit)
+            if "pytest" in self._provide:
+                libraries = needed_libraries(self._interpreter, self._cache.remember)
+                additions.compile_pytest(folder, self._cache.work_folder("bytecode"), libraries)
+        return self._notes(held, folder)
+
+    def update(self, entry: Entry) -> dict[str, str] | None:
+        """Install the changed packages again. None if that may change the others too."""
+        held, folder = contents_of(entry), entry.path
+        if self._digests(held.files) != held.files:
+            return None
+        with self._alone():
+            outdated, before = self._outdated(held), distributions.demands_in(folder)
+            if not outdated:  # another environment's build has put back what was missing
+                return dict(entry.notes)
+            if not all(package.folder.is_dir() for package in outdated):
+                return None
+            title = f"Reinstalling {', '.join(package.name for package in outdated)}"
+            with console.step(title), observing() as observer:
+                inputs = self._build(outdated, folder, observer)
+        if not distributions.still_fits(folder, before, held.packages):
+            return None
+        names = {package.name for package in outdated}
+        distributions.drop_bytecode(folder, names, self._cache.work_folder("bytecode"))
+        return self._notes(msgspec.structs.replace(held, inputs=held.inputs | inputs), folder)
+
+    def _install(self, folder: Path) -> tuple[Contents, bool]:
+        """Also returns whether the local packages still ask for what uv thought they did."""
+        python, interpreter = self._python, self._interpreter
+        uv("Making the environment", ["venv", "--no-project", "-p", interpreter.path, folder])
+        with observing() as observer, tempfile.TemporaryDirectory() as scratch:
+            exporters = Exporters(
+                self._root, program_in(folder), Path(scratch), self.uv.variables, self._cache
+            )
+            python = exporters.with_test_environments(python, interpreter.version)
+            installer = self._installer(folder, observer)
+            lock_is_stale = installer.install(python, exporters)
+            wanted = [*self._provide, *(additions.KIT_NEEDS if python.kit else ())]
+            installer.add_missing(wanted, project_lock(self._root, self._cache))
+
+            on_this_machine = distributions.local_packages_in(folder)
+            local = [package for package in on_this_machine if package.folder.is_dir()]
+            demands, versions = distributions.demands_in(folder), distributions.versions_in(folder)
+            inputs = self._build(local, folder, observer)
+            files = [package.folder for package in on_this_machine if package not in local]
+            files += on_disk(self._root, python.deps).included
+            files += self.builds.read_for_metadata(observer.observations(), local)
+        held = Contents(local, inputs, contents(self._now(), files), lock_is_stale)
+        return held, distributions.still_fits(folder, demands, versions)
+
+    def _build(
+        self, packages: Sequence[LocalPackage], folder: Path, observer: Observer
+    ) -> dict[str, str]:
+        """Have each built once under our eyes. uv's own cache follows only a few of their files."""
+        installer, seen = self._installer(folder, observer), observer.observations()
+        installer.reinstall([package for package in packages if package.folder not in seen])
+        seen = observer.observations()
+        swept = [each for each in packages if self.builds.sweep(each, seen.get(each.folder))]
+        # The backend may have missed those files, or may have found them where it should not.
+        installer.reinstall([package for package in swept if package.editable])
+        return self.builds.record(packages, observer.observations(), observer.began)
+
+    def _installer(self, folder: Path, observer: Observer) -> Installer:
+        return Installer(self.uv.having(observer.variables(self.uv.variables)), folder, self.lock)
+
+    def _outdated(self, held: Contents) -> list[LocalPackage]:
+        return [each for each in held.local if not self.builds.holds(each, held.inputs[each.name])]
+
+    def _alone(self) -> AbstractContextManager[Path]:
+        return installing(self.workspace, self._cache)
+
+    def _digests(self, names: Iterable[str]) -> dict[str, str]:
+        return self._tree.digests(names, modes=False)
+
+    def _now(self) -> Tree:
+        return Tree(self._root, self._cache, [])
+
+    def _notes(self, held: Contents, folder: Path) -> dict[str, str]:
+        demands = distributions.demands_in(folder)
+        held = msgspec.structs.replace(
+            held,
+            packages=distributions.versions_in(folder),
+            digest=distributions.digest_of_packages(folder),
+            demands=digest_of([demands.get(package.name) for package in held.local]),
+        )
+        return {
+            "label": f"Python {self._interpreter.version} for {self._root}",
+            "contents": msgspec.json.encode(held).decode(),
+        }
 
 
 def ensure_environment(
@@ -85,7 +245,7 @@ def ensure_environment(
         is_stale = held.lock_is_stale
         if maker.lock.locker is Locker.UV:
             state = [declared, held.demands]
-            is_stale = lock_check.is_stale(tree, maker.lock, state, lambda: maker.uv, program)
+            is_stale = uv_lock_is_stale(tree, maker.lock, state, lambda: maker.uv, program)
         if is_stale:
             notes.append(_stale_lock(maker.lock, strict=strict))
     written = _written(maker, held)

@@ -1,18 +1,28 @@
 """Installing a project's packages: from its lock file where it has one, and then the rest."""
 
-from collections.abc import Sequence
+import json
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from nox_tiers.config.schema.python import Python
+from nox_tiers.inputs.tree import Tree
 from nox_tiers.provision.python import project
-from nox_tiers.provision.python.exporters import Exporters
-from nox_tiers.provision.python.installed import LocalPackage, normal, versions_in
-from nox_tiers.provision.python.project import Lock, Locker
-from nox_tiers.provision.python.requirements import as_arguments
+from nox_tiers.provision.python.distributions import LocalPackage, normal, versions_in
+from nox_tiers.provision.python.packaging_tools import Exporters
+from nox_tiers.provision.python.project import (
+    Lock,
+    Locker,
+    as_arguments,
+    contents,
+    pyproject_of,
+    table,
+)
 from nox_tiers.provision.python.uv import Uv, program_in
 from nox_tiers.system.errors import UsageError, suggest
 
 _FIX = "Check [python] in the config, the project's dependencies and the network."
+_MIRRORS = ("UV_INDEX", "UV_INDEX_URL", "UV_DEFAULT_INDEX", "UV_EXTRA_INDEX_URL", "UV_FIND_LINKS")
+_FRESH, _STALE, _UNKNOWN = "fresh", "stale", ""
 
 
 class Installer:
@@ -178,3 +188,43 @@ def _pdm_arguments(lines: Sequence[str], root: Path) -> list[str]:
             line = line.replace(variable, root.as_uri())
         words += ["--editable", line[3:]] if line.startswith("-e ") else [line]
     return words
+
+
+def uv_lock_is_stale(
+    tree: Tree, lock: Lock, state: object, uv: Callable[[], Uv], program: Path
+) -> bool:
+    """`state` stands for the lock, the project's own tables and what its backends declared."""
+    workspace = lock.path.parent
+    members = table(pyproject_of(workspace), "tool.uv.workspace").get("members", [])
+    files = [file for glob in members for file in workspace.glob(f"{glob}/pyproject.toml")]
+    files += [folder / "pyproject.toml" for folder in _locked_folders(tree, lock)]
+    key = ["lock", tree.root, state, contents(tree, files)]
+    return tree.cache.remember(key, lambda: _check_lock(uv(), program)) != _FRESH
+
+
+def _locked_folders(tree: Tree, lock: Lock) -> list[Path]:
+    def read() -> str:
+        sources = [package.get("source", {}) for package in lock.packages()]
+        kinds = ("editable", "directory", "virtual")
+        return json.dumps([source[kind] for source in sources for kind in kinds if kind in source])
+
+    key = ["folders", contents(tree, [lock.path])]  # parsing a large lock is slow
+    return [lock.path.parent / name for name in json.loads(tree.cache.remember(key, read))]
+
+
+def _check_lock(uv: Uv, program: Path) -> str:
+    """A lock names its index, and uv calls it stale under any other. So it is fresh if uv accepts
+    it with the caller's settings or without them. Only the first of these uses the network."""
+    check: list[str | Path] = ["lock", "--check", "-p", program]
+    nowhere = str(program.parent)  # it holds no uv/uv.toml
+    hidden = {*_MIRRORS, "UV_CONFIG_FILE", "UV_INDEX_STRATEGY"}
+    plain = {name: value for name, value in uv.variables.items() if name not in hidden}
+    plain |= {"XDG_CONFIG_HOME": nowhere, "APPDATA": nowhere, "UV_NO_SYSTEM_CONFIG": "1"}
+    plain_uv = uv._replace(variables=plain)
+    if plain_uv.attempt([*check, "--offline"]).returncode == 0:
+        return _FRESH
+    # This also fetches what dynamic metadata needs, and so the last check may now succeed.
+    as_caller = uv.attempt(check)
+    if as_caller.returncode == 0 or plain_uv.attempt([*check, "--offline"]).returncode == 0:
+        return _FRESH
+    return _STALE if as_caller.returncode == 1 else _UNKNOWN  # which is asked again next time

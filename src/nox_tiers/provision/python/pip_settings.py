@@ -10,7 +10,7 @@ from typing import Any
 import platformdirs
 
 from nox_tiers.config.load import read_toml
-from nox_tiers.provision.python.requirements import path_in
+from nox_tiers.provision.python.project import path_in
 from nox_tiers.system.errors import UsageError
 from nox_tiers.system.platforms import WINDOWS
 

@@ -1,19 +1,34 @@
-"""What a Python project declares: its workspace, its lock file, its groups and its extras."""
+"""What a Python project declares: its workspace, lock file, groups, extras and requirement files.
 
+All of it is known with nothing installed.
+"""
+
+import codecs
 import functools
+import os
 import re
+import shlex
 import tomllib
+from collections.abc import Iterable
 from enum import Enum
 from pathlib import Path
 from typing import Any, NamedTuple
+from urllib.parse import unquote
+
+import msgspec
 
 from nox_tiers.cache.store import Cache
 from nox_tiers.config.load import read_toml
 from nox_tiers.config.schema.python import Python
+from nox_tiers.inputs.tree import Tree
 from nox_tiers.provision.python.uv import uv
 from nox_tiers.system.console import ignoring
 from nox_tiers.system.errors import UsageError
-from nox_tiers.system.files import signature_of
+from nox_tiers.system.files import digest_of, signature_of
+
+_DEPENDENCY_TABLES = ("project", "dependency-groups", "tool.uv", "tool.poetry", "tool.pdm")
+_INCLUDES = ("--requirements", "--requirement", "--constraints", "--constraint", "-r", "-c")
+_EDITABLE = ("--editable", "-e")
 
 
 class Locker(Enum):
@@ -159,3 +174,94 @@ def is_project(root: Path) -> bool:
     return any(table(pyproject, name) for name in tables) or any(
         (root / name).is_file() for name in files
     )
+
+
+def declaration(tree: Tree, python: Python) -> str:
+    """A digest of all that chooses the packages, short of asking a build backend."""
+    root = tree.root
+    files, names, tables = on_disk(root, python.deps).included, list(_DEPENDENCY_TABLES), []
+    if python.tox:
+        files += [root / name for name in ("tox.ini", "tox.toml", "setup.cfg")]
+        names.append("tool.tox")
+    if python.hatch:
+        files.append(root / "hatch.toml")
+        names.append("tool.hatch.envs")
+    if lock := project_lock(root, tree.cache):  # it names pytest's version for any environment
+        files.append(lock.path)
+    if reads_project(python):
+        workspace = workspace_of(root, tree.cache)
+        files.append(workspace / "uv.toml")
+        for pyproject in map(pyproject_of, dict.fromkeys([root, workspace])):
+            tables += [table(pyproject, name) for name in names]
+    return digest_of(msgspec.to_builtins(python), tables, contents(tree, files))
+
+
+def contents(tree: Tree, files: Iterable[Path]) -> dict[str, str]:
+    """The digest of each of these files that exists, by its name from the project's root."""
+    names = {Path(os.path.relpath(file, tree.root)).as_posix() for file in files}
+    return tree.digests(sorted(names), modes=False)
+
+
+class OnDisk(NamedTuple):
+    included: list[Path]
+    editables: list[Path]
+    copies: list[Path]
+    """Folders, wheels and source archives that are installed as copies."""
+
+
+def on_disk(root: Path, lines: Iterable[str]) -> OnDisk:
+    found = OnDisk([], [], [])
+    pending = [(root, line) for line in lines]
+    for folder, line in pending:
+        line = line.partition(" #")[0].strip().replace("${PROJECT_ROOT}", str(root))
+        if (name := _value_of(line, _INCLUDES)) is not None:
+            file = Path(os.path.normpath(folder / path_in(name)))
+            if file.is_file() and file not in found.included:
+                found.included.append(file)
+                pending += [(file.parent, each) for each in _text(file).splitlines()]
+        elif (name := _value_of(line, _EDITABLE)) is not None:
+            found.editables.extend(_package(root, name))
+        elif not line.startswith(("-", "#")):
+            found.copies.extend(_package(root, line))
+    return found
+
+
+def as_arguments(lines: Iterable[str]) -> list[str]:
+    """Requirement lines as words for `uv pip install`."""
+    words = []
+    for line in lines:
+        if line.startswith("-"):
+            words += shlex.split(line.replace("\\", "\\\\"))  # a backslash is part of a path
+        else:
+            words.append(line)
+    return words
+
+
+def _value_of(line: str, options: Iterable[str]) -> str | None:
+    for option in options:
+        if line.startswith(option):
+            return line.removeprefix(option).lstrip(" \t=").strip("\"'")
+    return None
+
+
+def _package(root: Path, requirement: str) -> list[Path]:
+    location = requirement.partition(";")[0].rpartition(" @ ")[2].partition("[")[0].strip()
+    if not location.startswith(".") and not {"/", "\\", ":"} & set(location):
+        # A bare word is a package's name, even beside a folder of that name.
+        return [root / location] if location.endswith((".whl", ".tar.gz", ".zip")) else []
+    path = Path(os.path.normpath(root / path_in(location)))
+    return [path] if os.path.exists(path) else []  # noqa: PTH110 - Path raises on a long URL
+
+
+def path_in(location: str) -> str:
+    if "file:" not in location:
+        return location
+    path = unquote(location.partition("file:")[2].partition("#")[0]).removeprefix("//")
+    return path[1:] if path[2:3] == ":" else path  # /C:/folder
+
+
+def _text(file: Path) -> str:
+    """PowerShell saves `pip freeze > requirements.txt` as UTF-16, and uv reads that."""
+    content = file.read_bytes()
+    is_wide = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    return content.decode("utf-16" if is_wide else "utf-8-sig", errors="replace")

@@ -9,7 +9,7 @@ from nox_tiers.cache.store import Cache
 from nox_tiers.config.schema.python import Python
 from nox_tiers.provision.python.interpreter import python_request
 from nox_tiers.provision.python.pip_settings import translated
-from nox_tiers.provision.python.requirements import on_disk
+from nox_tiers.provision.python.project import on_disk
 from nox_tiers.system.errors import UsageError
 
 

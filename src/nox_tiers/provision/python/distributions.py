@@ -7,7 +7,7 @@ from collections.abc import Container, Iterator, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
-from nox_tiers.provision.python.requirements import path_in
+from nox_tiers.provision.python.project import path_in
 from nox_tiers.system.console import ignoring
 from nox_tiers.system.files import digest_of
 from nox_tiers.system.platforms import WINDOWS
@@ -116,3 +116,10 @@ def digest_of_packages(environment: Path) -> str:
 def _infos(environment: Path) -> Iterator[tuple[str, Path]]:
     for info in sorted(site_packages(environment).glob("*.dist-info")):
         yield normal(info.stem.partition("-")[0]), info
+
+
+def unreleased_packages(environment: Path) -> list[Path]:
+    """The .dist-info folders of what came from a folder or a URL, where one version number can
+    stand for any content."""
+    origins = site_packages(environment).glob("*.dist-info/direct_url.json")
+    return sorted(origin.parent for origin in origins)

@@ -1,5 +1,6 @@
-"""What a build is made with, apart from the project's files."""
+"""The binary that is to be built, and what it is made with apart from the project's files."""
 
+import os
 from functools import cached_property
 from pathlib import Path
 
@@ -10,16 +11,28 @@ from nox_tiers.config.schema.binary import Binary
 from nox_tiers.config.schema.python import Python
 from nox_tiers.inputs.tree import Tree
 from nox_tiers.provision.binary import pyinstaller
-from nox_tiers.provision.binary.installed import Installed, installed_in
 from nox_tiers.provision.binary.sources import Sources
+from nox_tiers.provision.python.distributions import unreleased_packages
 from nox_tiers.provision.python.environment import Environment, ensure_environment
 from nox_tiers.provision.python.interpreter import Interpreter, interpreter_for
-from nox_tiers.provision.tools import Tool, find_tool
+from nox_tiers.provision.tools import Tool, expose_tools, find_tool
 from nox_tiers.system.files import digest_of
-from nox_tiers.system.platforms import Platform
+from nox_tiers.system.git import trusted_folders
+from nox_tiers.system.home import make_home
+from nox_tiers.system.network import network_settings
+from nox_tiers.system.platforms import Platform, base_path
+
+# macOS finds the keychains, and the list of those to search, through HOME.
+_KEYCHAIN = ("Library/Keychains", "Library/Preferences/com.apple.security.plist")
 
 
-class Recipe:
+class Installed(msgspec.Struct, frozen=True):
+    packages: str = ""
+    metadata: str = ""
+    """Of the unreleased packages alone."""
+
+
+class Target:
     """Each part is found only when it is asked for: a job that is handed a finished build need
     not have the tools that made it."""
 
@@ -100,3 +113,39 @@ class Recipe:
     @cached_property
     def interpreter(self) -> Interpreter:
         return interpreter_for(self.tree, self.python, strict=self._strict)
+
+
+def installed_in(environment: Environment) -> Installed:
+    unreleased = unreleased_packages(environment.path)
+    files = [
+        line  # a name, with the hash of its content
+        for package in unreleased
+        for line in (package / "RECORD").read_text(encoding="utf-8").splitlines()
+        # Launchers hold the environment's own path, and uv's notes hold the time.
+        if not line.startswith(("../", f"{package.name}/")) or "/entry_points.txt," in line
+    ]
+    metadata = [(package / "METADATA").read_bytes() for package in unreleased]
+    return Installed(digest_of(dict(environment.packages), sorted(files)), digest_of(metadata))
+
+
+def build_variables(target: Target, work: Path) -> dict[str, str]:
+    expose_tools(target.tools, work / "bin")
+    path = [str(work / "bin")]
+    home = make_home(work / "home", work / "tmp", trusted=trusted_folders(target.root))
+    variables = home | network_settings(os.environ)
+    if target.environment:
+        path.append(str(target.environment.python.parent))
+        variables |= target.environment.libraries
+        # conda keeps the DLLs of Python's own modules here, and PyInstaller looks along PATH.
+        if (dlls := Path(target.interpreter.path).parent / "Library" / "bin").is_dir():
+            path.append(str(dlls))
+    if target.binary.keychain:
+        _lend_keychain(work / "home")
+    return variables | {"PATH": os.pathsep.join([*path, *base_path()])}
+
+
+def _lend_keychain(home: Path) -> None:
+    for name in _KEYCHAIN:
+        if (Path.home() / name).exists():
+            (home / name).parent.mkdir(parents=True, exist_ok=True)
+            (home / name).symlink_to(Path.home() / name)
