@@ -13,7 +13,7 @@ from nox_tiers.system.console import ignoring
 from nox_tiers.system.platforms import WINDOWS
 
 _JUNCTION = 0xA0000003  # how Windows tags its own kind of link to a folder
-_WINDOWS_PAUSES = (0.02, 0.1, 0.5)
+_WINDOWS_PAUSES = [0.01 * 2**attempt for attempt in range(10)]  # ten seconds in all, like uv
 
 
 def digest_of(*parts: object) -> str:
@@ -56,9 +56,14 @@ def write_atomically(path: Path, content: bytes) -> None:
     draft = path.with_name(f".{path.name}.{os.urandom(4).hex()}")
     try:
         draft.write_bytes(content)
-        _patiently(lambda: draft.replace(path))
+        rename(draft, path)
     finally:
         draft.unlink(missing_ok=True)
+
+
+def rename(old: Path, new: Path) -> None:
+    """Move a file or a folder. A file that is at `new` is replaced."""
+    _patiently(lambda: old.replace(new))
 
 
 def make_executable(path: Path) -> None:
