@@ -11,6 +11,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import IO, TYPE_CHECKING, NamedTuple
 
+from nox_tiers.system import console
 from nox_tiers.system.console import ignoring
 from nox_tiers.system.errors import PrerequisiteError
 
@@ -33,6 +34,8 @@ class Family:
     def __init__(self, mark: str | None = None) -> None:
         self._mark = mark or os.urandom(8).hex()
         self._children: list[subprocess.Popen[bytes]] = []
+        self._survivors: dict[int, list[psutil.Process]] = {}
+        """For each child that has ended, the processes that it left in its session."""
         if sys.platform == "win32":
             from nox_tiers.system.windows_job import Job
 
@@ -52,6 +55,7 @@ class Family:
             launch = self._job.popen
         else:
             launch = subprocess.Popen
+        log_command(argv, cwd)
         child = launch(
             argv,
             env={**env, **family_variables(self._mark)},
@@ -63,6 +67,12 @@ class Family:
         )
         self._children.append(child)
         return child
+
+    def wait(self, child: "subprocess.Popen[bytes]", seconds: float | None) -> int | None:
+        """Its exit code, if it ends in time. What it leaves in its session stays in the family."""
+        if child.returncode is None and _has_ended(child, seconds):
+            self._survivors[child.pid] = _members_of_session(child.pid)
+        return child.returncode
 
     def end(self) -> None:
         if sys.platform == "win32":
@@ -76,7 +86,8 @@ class Family:
         import psutil
 
         for _ in range(100):  # a member may fork between our looking and our killing
-            members = [process for process in psutil.process_iter() if self._owns(process)]
+            sessions = self._sessions()
+            members = [each for each in psutil.process_iter() if self._owns(each, sessions)]
             for member in members:
                 with ignoring(psutil.Error):
                     members += [kid for kid in member.children() if kid not in members]
@@ -87,19 +98,30 @@ class Family:
                 return
             time.sleep(0.02)
 
-    def _owns(self, process: "psutil.Process") -> bool:
+    def _sessions(self) -> set[int]:
+        """The sessions that are certainly still ours. A session has the id of the child that
+        began it, and once it is empty the system may give that id to any other process."""
+        sessions = {child.pid for child in self._children if child.returncode is None}
+        for session, survivors in self._survivors.items():
+            for survivor in survivors:
+                if _session_of(survivor.pid) == session and survivor.is_running():
+                    sessions.add(session)
+        return sessions
+
+    def _owns(self, process: "psutil.Process", sessions: set[int]) -> bool:
         import psutil
 
-        if sys.platform == "win32":
-            raise NotImplementedError
         try:
             if process.status() == psutil.STATUS_ZOMBIE:
                 return False
-            if any(os.getsid(process.pid) == child.pid for child in self._children):
+            if _session_of(process.pid) in sessions:
                 return True
-            with ignoring(psutil.AccessDenied):
-                if variables := process.environ():
-                    return self._mark in variables.get(MARKER, "")
+            try:
+                variables = process.environ()
+            except psutil.AccessDenied:
+                variables = {}
+            if variables:
+                return self._mark in variables.get(MARKER, "").split()
             return self._is_stray(process)
         except (psutil.Error, OSError):
             return False
@@ -114,8 +136,44 @@ class Family:
         return any(f"/{self._mark}/" in f"{word}/" for word in (process.cwd(), *process.cmdline()))
 
 
+def _has_ended(child: "subprocess.Popen[bytes]", seconds: float | None) -> bool:
+    try:
+        child.wait(seconds)
+    except subprocess.TimeoutExpired:
+        return False
+    return True
+
+
+def _session_of(pid: int) -> int | None:
+    if sys.platform == "win32":
+        return None
+    try:
+        return os.getsid(pid)
+    except OSError:
+        return None
+
+
+def _members_of_session(session: int) -> list["psutil.Process"]:
+    import psutil
+
+    members = []
+    for pid in psutil.pids():
+        if _session_of(pid) == session:
+            with ignoring(psutil.Error):
+                members.append(psutil.Process(pid))
+    return members
+
+
+def log_command(argv: Sequence[str], cwd: Path | str | None = None) -> None:
+    """For TIERS_DEBUG. The variables are left out, since they may hold credentials."""
+    place = f" in {cwd}" if cwd else ""
+    console.debug(f"running{place}: {quote(argv)}")
+
+
 def signal_group(child: "subprocess.Popen[bytes]", number: int) -> None:
     """Signal a child of a `Family`, and the processes in its group."""
+    if child.returncode is not None:  # its id may be another's by now
+        return
     # With no console, Python 3.11 on Windows terminates the child and raises SystemError.
     with ignoring(OSError, SystemError):
         if sys.platform == "win32":
@@ -157,12 +215,17 @@ def run(
         child = family.start(words, env=env, cwd=cwd, stdin=given, stdout=out, stderr=err)
         _running.add(family)
         try:
-            with ignoring(subprocess.TimeoutExpired):
-                child.wait(timeout)
+            if spare_daemons:
+                _has_ended(child, timeout)
+            else:
+                family.wait(child, timeout)
         finally:
             _running.discard(family)
-            if (timed_out := child.poll() is None) or not spare_daemons:
+            timed_out = child.returncode is None
+            if timed_out or not spare_daemons:
                 family.end()
+        if child.returncode:
+            console.debug(f"{words[0]} exited with {child.returncode}")
         return Completed(child.returncode, _read(out), _read(err), timed_out)
 
 
