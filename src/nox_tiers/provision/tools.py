@@ -3,18 +3,24 @@
 import os
 import re
 import shutil
+import tempfile
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 from nox_tiers.cache.store import Remember, forgetful
 from nox_tiers.system import process
+from nox_tiers.system.console import ignoring
 from nox_tiers.system.errors import PrerequisiteError
 from nox_tiers.system.files import sha256_of, signature_of
+from nox_tiers.system.home import make_home
 from nox_tiers.system.launchers import write_launcher
-from nox_tiers.system.platforms import EXE
+from nox_tiers.system.platforms import EXE, own_python_variables
 
-_VERSION_ARGUMENTS = ("--version", "version", "-V", "-version")
+# A bare `version`, as go wants it, comes last: to ssh, which answers -V, it is a host.
+_VERSION_FLAGS = ("--version", "-V", "-version")
+_VERSION_WORD = "version"
+_VERSION_SECONDS = 30
 
 
 class Tool(NamedTuple):
@@ -43,7 +49,8 @@ def find_tool(requirement: str, root: Path, remember: Remember = forgetful) -> T
     fix = f"Install {requirement} and put it on PATH."
     if not (found := shutil.which(name)):
         raise PrerequisiteError(f"The tool `{name}` is not on PATH.", fix)
-    path, toolchain = Path(found).absolute(), None
+    path = Path(found).absolute()
+    toolchain = None
     if manager := _shim_manager(path):
         asked = process.run([manager, "which", name], env=os.environ, cwd=root, timeout=60)
         path = Path(asked.stdout.strip())
@@ -56,7 +63,7 @@ def find_tool(requirement: str, root: Path, remember: Remember = forgetful) -> T
     if wanted:
         from packaging.specifiers import InvalidSpecifier, SpecifierSet
 
-        version = remember(("version", tool.signature), lambda: _version_of(path))
+        version = version_of(tool, remember, required=True)
         try:
             fits = bool(version) and SpecifierSet(wanted).contains(version)
         except InvalidSpecifier:
@@ -67,12 +74,40 @@ def find_tool(requirement: str, root: Path, remember: Remember = forgetful) -> T
     return tool
 
 
+def version_of(tool: Tool, remember: Remember = forgetful, *, required: bool = False) -> str:
+    """Its version, or "" if it tells none. Only a tool of which the config `required` a version
+    gets the word `version`, which another program could take for something to work on."""
+    arguments = (*_VERSION_FLAGS, _VERSION_WORD) if required else _VERSION_FLAGS
+    return remember(("version", tool.signature), lambda: _ask_for_version(tool, arguments))
+
+
+def _ask_for_version(tool: Tool, arguments: Sequence[str]) -> str:
+    """In a folder and a home of its own, so that asking changes nothing of the user's."""
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as name, ignoring(OSError):
+        scratch = Path(name)
+        env = make_home(scratch, scratch) | own_python_variables()
+        env["PATH"] = os.environ.get("PATH", "")
+        for argument in arguments:
+            command = [str(tool.path), argument]
+            done = process.run(
+                command, env=env, cwd=scratch, timeout=_VERSION_SECONDS, spare_daemons=False
+            )
+            if done.timed_out:
+                break
+            output = done.stdout + done.stderr
+            found = re.search(r"\d+(\.\d+)+", output) or re.search(r"\d+", output)
+            if found and not done.returncode:
+                return found[0]
+    return ""
+
+
 def _signature(path: Path, remember: Remember) -> str:
     """Not by its change time: uv moves that each time it links the file into an environment."""
-    program = path.resolve()
+    program = Path(os.path.realpath(path))
     status = program.stat()
     content = signature_of(status)
-    if os.access(program, os.R_OK):
+    # A program may start and yet not open: one with no read bit, or an alias of Windows' Store.
+    with ignoring(OSError):
         content = remember(("content", program, content), lambda: sha256_of(program))
     # The link counts too: the pythons of two virtualenvs are one file, with other packages.
     return f"{path}:{program}:{status.st_mtime_ns}:{content}"
@@ -86,20 +121,10 @@ def _shim_manager(path: Path) -> str | None:
         return None
     if path.resolve().stem == "mise":
         return str(path.resolve())
-    with path.open("rb") as shim:
+    named = None
+    with ignoring(OSError), path.open("rb") as shim:
         named = re.search(rb"\b(pyenv|asdf|mise|rbenv|nodenv)\b", shim.read(2048))
     if not named:
         return None
     manager = named[1].decode()
     return shutil.which(manager) or shutil.which(manager, path=path.parent.parent / "bin")
-
-
-def _version_of(path: Path) -> str:
-    for argument in _VERSION_ARGUMENTS:
-        done = process.run([path, argument], env=os.environ, timeout=30)
-        output = done.stdout + done.stderr
-        if not done.returncode and (
-            match := re.search(r"\d+(\.\d+)+", output) or re.search(r"\d+", output)
-        ):
-            return match[0]
-    return ""
