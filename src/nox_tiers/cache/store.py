@@ -4,13 +4,15 @@ KIND/KEY/entry.json    points at the folder beside it, and holds that folder's d
 KIND/KEY/a1b2c3d4/     the content; environments cannot be moved, so the pointer is what is
                        renamed, and a filler that outlives its run writes where nobody reads
 locks/, leases/        who is filling an entry, and who is using one
+checkouts/KIND-KEY     the path of the one checkout that an entry serves, if there is only one
+growth                 the size of each entry that was added since the cache was last measured
 """
 
 import contextlib
 import hashlib
 import os
+import re
 import threading
-import time
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import NamedTuple, Self
@@ -21,6 +23,7 @@ import platformdirs
 
 from nox_tiers.system import console
 from nox_tiers.system.console import ignoring
+from nox_tiers.system.errors import UsageError
 from nox_tiers.system.files import (
     digest_of,
     remove,
@@ -31,7 +34,9 @@ from nox_tiers.system.files import (
     write_atomically,
 )
 
-KINDS = ("environments", "binaries", "runtimes", "passes", "work")
+KINDS = ("environments", "binaries", "runtimes", "repositories", "passes", "work")
+_DEFAULT_SIZE = "10GB"
+_UNITS = {"K": 1e3, "M": 1e6, "G": 1e9, "T": 1e12}
 _BYTECODE = ("__pycache__",)
 Remember = Callable[[object, Callable[[], str]], str]
 
@@ -41,14 +46,6 @@ class Entry(NamedTuple):
     digest: str
     notes: Mapping[str, str]
     fresh: bool = False
-
-
-class Usage(NamedTuple):
-    kind: str
-    key: str
-    label: str
-    size: int
-    idle_days: float
 
 
 class _Record(msgspec.Struct):
@@ -61,6 +58,16 @@ class _Record(msgspec.Struct):
 def cache_root() -> Path:
     chosen = os.environ.get("TIERS_CACHE_DIR")
     return Path(chosen or platformdirs.user_cache_dir("nox-tiers", appauthor=False)).resolve()
+
+
+def size_limit() -> int:
+    """In bytes."""
+    given = os.environ.get("TIERS_CACHE_SIZE") or _DEFAULT_SIZE
+    size = re.fullmatch(r"(\d{1,9}(?:\.\d+)?) ?([KMGT])B?", given.strip().upper())
+    if not size:
+        fix = "Give a number with MB or GB, such as 20GB."
+        raise UsageError(f"TIERS_CACHE_SIZE is `{given}`, which is not a size.", fix)
+    return round(float(size[1]) * _UNITS[size[2]])
 
 
 def forgetful(key: object, find_out: Callable[[], str]) -> str:
@@ -78,6 +85,7 @@ class Cache:
         self._lease_lock = self._lock(f"lease-{self._lease.name}")
 
     def __enter__(self) -> Self:
+        self.limit = size_limit()
         self._lease.parent.mkdir(parents=True, exist_ok=True)
         self._lease_lock.acquire()
         return self
@@ -89,7 +97,10 @@ class Cache:
     def find(self, kind: str, key: str) -> Entry | None:
         """The entry, if it is there and whole."""
         with self.holding(kind, key) as home:
-            return _verified(home)
+            entry = _verified(home)
+            if entry:
+                _log("hit", home, entry.notes.get("label", "it is whole"))
+            return entry
 
     def ensure(
         self,
@@ -97,6 +108,7 @@ class Cache:
         key: str,
         fill: Callable[[Path], Mapping[str, str]],
         *,
+        checkout: Path | None = None,
         refill: bool = False,
         check_files: bool = True,
         is_current: Callable[[Entry], bool] = lambda entry: True,
@@ -108,15 +120,23 @@ class Cache:
         One that is whole but not current goes to `update`, unless another run is using it. That
         changes it in place and returns new notes, or returns None to have it filled anew.
 
-        A caller that wants only the notes can save the time of `check_files`."""
+        An entry that serves only one `checkout` is dropped when that folder is gone. A caller
+        that wants only the notes can save the time of `check_files`."""
         with self.holding(kind, key) as home:
+            if checkout:
+                self._tie(home, checkout)
             if not check_files and (record := _record(home)):
                 unchecked = Entry(home / record.folder, record.digest, record.notes)
                 if unchecked.path.is_dir() and is_current(unchecked):
+                    _log("hit", home, "only its notes are needed")
                     return unchecked
-            if not refill and (entry := _verified(home)):
+            if refill:
+                _log("write", home, "there is a new result to keep")
+            elif entry := _verified(home):
                 if is_current(entry):
+                    _log("hit", home, entry.notes.get("label", "it is whole"))
                     return entry
+                _log("miss", home, "what it was made from has changed")
                 if not self._is_shared(home) and (notes := update(entry)):
                     return _publish(entry.path, notes)
             folder = home / os.urandom(4).hex()
@@ -126,6 +146,8 @@ class Cache:
             except BaseException:
                 remove(folder if (home / "entry.json").exists() else home)
                 raise
+            with (self.root / "growth").open("a", encoding="utf-8") as growth:
+                growth.write(f"{size_of(folder)}\n")
             if not self._is_shared(home):
                 for old in set(home.iterdir()) - {folder, home / "entry.json"}:
                     with ignoring(OSError):  # a killed run's filler may be at work
@@ -133,17 +155,28 @@ class Cache:
             return entry
 
     def work_folder(self, *name: object) -> Path:
-        """A folder that is kept between runs, and that anything may write to."""
+        """A folder that is kept between runs, and that anything may write to. If a part of its
+        name is the `Path` of a checkout, it is dropped when that checkout is gone."""
         with self.holding("work", digest_of(*name)) as home:
             home.mkdir(parents=True, exist_ok=True)
+            for part in name:
+                if isinstance(part, Path) and part.is_dir():
+                    self._tie(home, part)
             return home
 
     def remember(self, key: object, find_out: Callable[[], str]) -> str:
         """A small answer that would take a process to find out again. An empty one is not kept."""
         memo = self.root / "memos" / digest_of(key)[:20]
-        with ignoring(FileNotFoundError, msgspec.DecodeError):
-            return msgspec.json.decode(memo.read_bytes(), type=str)
-        if answer := find_out():
+        topic = key[0] if isinstance(key, list | tuple) else key
+        try:
+            answer = msgspec.json.decode(memo.read_bytes(), type=str)
+        except (FileNotFoundError, msgspec.DecodeError):
+            _log("miss", memo, f"no answer is kept for this {str(topic)[:40]}")
+        else:
+            _log("hit", memo, str(topic)[:40])
+            return answer
+        answer = find_out()
+        if answer:
             write_atomically(memo, msgspec.json.encode(answer))
         return answer
 
@@ -151,25 +184,52 @@ class Cache:
         with self.holding(kind, key) as home:
             (home / "entry.json").unlink(missing_ok=True)
 
-    def usage(self) -> Iterator[Usage]:
+    def entries(self) -> Iterator[Path]:
+        """Each entry's own folder."""
         for kind in KINDS:
-            for home in sorted((self.root / kind).glob("[0-9a-f]" * 20)):
-                with ignoring(FileNotFoundError):
-                    label = record.notes.get("label", "") if (record := _record(home)) else ""
-                    idle = (time.time() - home.stat().st_mtime) / 86400
-                    yield Usage(kind, home.name, label, size_of(home), idle)
+            yield from sorted((self.root / kind).glob("[0-9a-f]" * 20))
 
-    def prune(self, usage: Usage) -> bool:
+    def checkouts(self) -> dict[Path, Path]:
+        """The entries that serve only one checkout, each with that checkout."""
+        found = {}
+        for note in (self.root / "checkouts").glob("[a-z]*-" + "[0-9a-f]" * 20):
+            kind, _, key = note.name.partition("-")
+            with ignoring(FileNotFoundError):
+                found[self.root / kind / key] = Path(os.fsdecode(note.read_bytes()))
+        return found
+
+    def drop(self, home: Path) -> bool:
         """Remove an entry, unless a run is filling or using it."""
-        lock = self._lock(f"{usage.kind}-{usage.key}")
-        with ignoring(filelock.Timeout), lock.acquire(blocking=False):
-            if f"{usage.kind}/{usage.key}" not in self._leased():
-                remove(self.root / usage.kind / usage.key)
-                return True
-        return False
+        lock = self._lock(f"{home.parent.name}-{home.name}")
+        if not _acquired(lock, 0):
+            return False
+        try:
+            if f"{home.parent.name}/{home.name}" in self._leased():
+                return False
+            self.discard(home)
+            self._checkout_note(home).unlink(missing_ok=True)
+        finally:
+            lock.release()
+        return True
+
+    def discard(self, folder: Path) -> None:
+        """It is moved away first, so that a removal that is cut short leaves no half behind."""
+        trash = self.root / "trash" / os.urandom(4).hex()
+        trash.parent.mkdir(exist_ok=True)
+        if folder.exists():
+            folder.rename(trash)
+            remove(trash)
 
     def in_use_by_others(self) -> bool:
         return bool(self._leased(by_others=True))
+
+    def _checkout_note(self, home: Path) -> Path:
+        return self.root / "checkouts" / f"{home.parent.name}-{home.name}"
+
+    def _tie(self, home: Path, checkout: Path) -> None:
+        note = self._checkout_note(home)
+        if not note.exists():
+            write_atomically(note, os.fsencode(checkout.absolute()))
 
     def _is_shared(self, home: Path) -> bool:
         return f"{home.parent.name}/{home.name}" in self._leased(by_others=True)
@@ -186,13 +246,14 @@ class Cache:
         while not _acquired(lock, 0.25):
             if self.cancelled.is_set():
                 raise KeyboardInterrupt
-            if (waits := waits + 1) == 8:
+            waits += 1
+            if waits == 8:
                 console.say(f"Waiting for another run that is filling the cache of {kind}")
         try:
             with self._lease.open("a", encoding="utf-8") as lease:
                 lease.write(f"{kind}/{home.name}\n")
-            with ignoring(FileNotFoundError):
-                os.utime(home)
+            if home.exists():
+                os.utime(home)  # the time of its last use
             yield home
         finally:
             lock.release()
@@ -202,7 +263,8 @@ class Cache:
         for lease in self._lease.parent.iterdir():
             if by_others and lease == self._lease:
                 continue
-            if _acquired(lock := self._lock(f"lease-{lease.name}"), 0):
+            lock = self._lock(f"lease-{lease.name}")
+            if _acquired(lock, 0):
                 lock.release()
                 self._drop_lease(lease)
                 continue
@@ -214,6 +276,15 @@ class Cache:
         for path in (lease, self.root / "locks" / f"lease-{lease.name}"):
             with ignoring(OSError):
                 path.unlink()
+
+
+def label_of(home: Path) -> str:
+    record = _record(home)
+    return record.notes.get("label", "") if record else ""
+
+
+def _log(what: str, place: Path, reason: str) -> None:
+    console.debug(f"cache {what}: {place.parent.name}/{place.name}: {reason}")
 
 
 def _acquired(lock: filelock.BaseFileLock, timeout: float) -> bool:
@@ -239,10 +310,17 @@ def _record(home: Path) -> _Record | None:
 
 def _verified(home: Path) -> Entry | None:
     record = _record(home)
-    if not record or not (folder := home / record.folder).is_dir():
+    if not record:
+        _log("miss", home, "no entry was made from these inputs")
         return None
-    if (signature := _signature(folder)) != record.signature:
+    folder = home / record.folder
+    if not folder.is_dir():
+        _log("miss", home, "its files are gone")
+        return None
+    signature = _signature(folder)
+    if signature != record.signature:
         if _content(folder) != record.digest:
+            _log("miss", home, "its files have changed")
             console.warn(f"The cache entry {home} was changed or damaged, and is not used.")
             return None
         record.signature = signature  # it was only copied or restored
@@ -259,11 +337,10 @@ def _signature(folder: Path) -> str:
 
 
 def _content(folder: Path) -> str:
-    return digest_of(
-        {
-            name: str(Path(entry).readlink())
-            if entry.is_symlink()
-            else (sha256_of(entry.path), entry.stat().st_mode & 0o100)
-            for name, entry in walk(folder, _BYTECODE)
-        }
-    )
+    files: dict[str, object] = {}
+    for name, entry in walk(folder, _BYTECODE):
+        if entry.is_symlink():
+            files[name] = str(Path(entry).readlink())
+        else:
+            files[name] = (sha256_of(entry.path), entry.stat().st_mode & 0o100)
+    return digest_of(files)

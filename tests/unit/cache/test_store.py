@@ -48,7 +48,23 @@ def test_a_failed_refill_keeps_the_old_entry(cache):
 def test_an_entry_in_use_is_not_pruned(cache):
     with Cache() as user:
         entry = user.ensure("binaries", KEY, fill)
-        (usage,) = cache.usage()
-        assert not cache.prune(usage)
-    assert cache.prune(usage)
+        assert not cache.drop(entry.path.parent)
+    assert cache.drop(entry.path.parent)
     assert not entry.path.exists()
+
+
+def test_the_debug_log_gives_the_reason_for_each_miss(cache, monkeypatch, capsys):
+    monkeypatch.setenv("TIERS_DEBUG", "1")
+    cache.ensure("binaries", KEY, fill)
+    cache.ensure("binaries", KEY, fill)
+    entry = cache.ensure("binaries", KEY, fill, is_current=lambda entry: False)
+    (entry.path / "file").unlink()
+    cache.find("binaries", KEY)
+
+    lines = [line for line in capsys.readouterr().err.splitlines() if "debug: cache" in line]
+    assert [line.replace(f" binaries/{KEY[:20]}:", "") for line in lines] == [
+        "debug: cache miss: no entry was made from these inputs",
+        "debug: cache hit: an entry",
+        "debug: cache miss: what it was made from has changed",
+        "debug: cache miss: its files have changed",
+    ]
