@@ -1,0 +1,1 @@
+<?xml version="1.0" encoding="utf-8"?><testsuites name="pytest tests"><testsuite name="pytest" errors="0" failures="0" skipped="0" tests="2" time="0.077" timestamp="2026-12-29T23:18:22.094990+00:00"><testcase classname="tests.test_tool" name="test_it_starts[1]" time="0.005" /><testcase classname="tests.test_tool" name="test_it_starts[2]" time="0.004" /></testsuite></testsuites>
