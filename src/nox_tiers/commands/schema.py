@@ -6,6 +6,8 @@ from typing import Any
 import msgspec
 
 from nox_tiers.commands import command_parser
+from nox_tiers.config.schema.base import Table
+from nox_tiers.config.schema.descriptions import descriptions_of
 from nox_tiers.config.schema.document import Document
 from nox_tiers.system import console
 
@@ -14,14 +16,28 @@ parser = command_parser("schema")
 
 def main(words: list[str]) -> int:
     parser.parse_args(words)
-    schema = msgspec.json.schema(Document)
-    for table in schema["$defs"].values():
-        table.pop("required", None)  # a profile or a base can supply any key
-        table["properties"] = {k: _with_additions(v) for k, v in table["properties"].items()}
-    console.say(
-        json.dumps({"$schema": "https://json-schema.org/draft/2020-12/schema"} | schema, indent=2)
-    )
+    console.say(json.dumps(json_schema(), indent=2))
     return 0
+
+
+def json_schema() -> dict[str, Any]:
+    schema = msgspec.json.schema(Document)
+    tables = _tables_by_name(Table)
+    for name, table in schema["$defs"].items():
+        table.pop("required", None)  # a profile or a base can supply any key
+        properties = table["properties"]
+        for key, node in properties.items():
+            properties[key] = _with_additions(node)
+        for key, description in descriptions_of(tables[name]).items():
+            properties[key]["description"] = description
+    return {"$schema": "https://json-schema.org/draft/2020-12/schema"} | schema
+
+
+def _tables_by_name(base: type[Table]) -> dict[str, type[Table]]:
+    tables = {base.__name__: base}
+    for table in base.__subclasses__():
+        tables |= _tables_by_name(table)
+    return tables
 
 
 def _with_additions(node: dict[str, Any]) -> dict[str, Any]:
