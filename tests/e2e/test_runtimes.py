@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from nox_tiers.config.load import load
+from nox_tiers.provision.runtimes.recipe import default_version
 
 pytestmark = pytest.mark.slow
 
@@ -60,6 +60,6 @@ def test_it_answers_through_the_mock_model(tmp_path, call, protocol, moved_to):
     )
 
     seen = json.loads((tmp_path / "seen.json").read_text())
-    assert (moved_to or load(tmp_path).config.runtime[name].version) in seen["version"]
+    assert (moved_to or default_version(name, None)) in seen["version"]
     assert {(each[0], each[1]) for each in seen["requests"]} == {(protocol, "mock")}
     assert seen["printed"].strip() in [answer for _, _, answer in seen["requests"]]

@@ -1,1 +1,1 @@
-"""The AI runtimes: their recipes, downloads and installers."""
+"""The AI runtimes: their recipes, versions and installation."""

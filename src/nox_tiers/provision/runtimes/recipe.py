@@ -1,19 +1,19 @@
-"""What a runtime's config comes to on one platform. Equal recipes share a cache entry."""
+"""What a runtime's config and the locks come to on one platform. Equal recipes share an entry."""
 
-import json
+import functools
 import re
 from pathlib import Path
 from typing import NamedTuple
 
 from nox_tiers.config import placeholders
 from nox_tiers.config.schema.base import PlatformName
-from nox_tiers.config.schema.runtime import Runtime
-from nox_tiers.system.errors import PrerequisiteError
+from nox_tiers.config.schema.runtime import BARE_REQUIREMENT, Runtime
+from nox_tiers.provision.lock import FILE, Lock, NpmPin, PypiPin, read_lock_file
+from nox_tiers.system.errors import PrerequisiteError, UsageError
 from nox_tiers.system.files import digest_of
 from nox_tiers.system.platforms import Platform
 
-PINS = Path(__file__).with_name("pins")
-NPM_PINS = PINS / "npm.json"
+BUILT_IN_LOCK = Path(__file__).with_name("built-in.lock")
 
 
 class Recipe(NamedTuple):
@@ -24,48 +24,84 @@ class Recipe(NamedTuple):
     bundled: bool
     npm: str = ""  # name@version
     pypi: tuple[str, ...] = ()
+    python: str = ""
     url: str = ""
-    pin: str = ""  # npm's integrity, a hashed lock or a sha256; empty when the registry decides
+    sha256: str = ""
 
     @property
     def label(self) -> str:
         return f"{self.name} {self.version}"
 
     @property
-    def key(self) -> str:
-        return digest_of("runtime", *self)
+    def request(self) -> str:
+        """What is asked of the registry. A lock keeps the answer under this name."""
+        request = self.npm or " ".join(self.pypi)
+        if self.bundled:
+            request += ", bundled"
+        if self.python:
+            request += f", on Python {self.python}"
+        return request
+
+    def key(self, pin: NpmPin | PypiPin | None) -> str:
+        return digest_of("runtime", *self, pin)
+
+    def pin_in(self, lock: Lock | None) -> NpmPin | PypiPin | None:
+        for pinned in lock.runtime if lock else ():
+            if (pinned.name, pinned.version) == (self.name, self.version):
+                return pinned.npm.get(self.request) or pinned.pypi.get(self.request)
+        return None
 
 
-def recipe_for(name: str, runtime: Runtime, platform: Platform) -> Recipe:
-    values = {"version": runtime.version, "platform": platform.npm, "os": platform.os}
+def recipe_for(name: str, runtime: Runtime, version: str, platform: Platform) -> Recipe:
+    values = {"version": version, "platform": platform.npm, "os": platform.os}
     values |= {"arch": platform.arch, "exe": ".exe" if platform.os == "windows" else ""}
 
     def here(key: str, value: str | dict[PlatformName, str] | None) -> str:
-        for each, text in value.items() if isinstance(value, dict) else [(platform.name, value)]:
+        if not isinstance(value, dict):
+            return placeholders.fill(value or "", values)
+        for each, text in value.items():
             if each == platform.name:
-                return placeholders.fill(text or "", values)
+                return placeholders.fill(text, values)
         raise PrerequisiteError(
             f"runtime.{name}.{key} has no entry for {platform.name}.",
             "Add one, or limit the tier's `platforms`.",
         )
 
     executable = here("executable", runtime.executable)
-    recipe = Recipe(name, runtime.version, platform.name, executable, runtime.bundled)
+    recipe = Recipe(name, version, platform.name, executable, runtime.bundled)
     if runtime.pypi:
         first, *others = (here("pypi", requirement) for requirement in runtime.pypi)
-        first += f"=={runtime.version}" if re.fullmatch(r"[\w.-]+(\[.*\])?", first) else ""
-        return recipe._replace(pypi=(first, *others), pin=_lock_for((first, *others)))
+        if re.fullmatch(BARE_REQUIREMENT, first):
+            first += f"=={version}"
+        return recipe._replace(pypi=(first, *others), python=runtime.python or "")
     if runtime.npm:
         spec = here("npm", runtime.npm)
-        spec += "" if "@" in spec[1:] else f"@{runtime.version}"
-        return recipe._replace(npm=spec, pin=json.loads(NPM_PINS.read_bytes()).get(spec, ""))
-    return recipe._replace(url=here("url", runtime.url), pin=here("sha256", runtime.sha256).lower())
+        if "@" not in spec[1:]:
+            spec += f"@{version}"
+        return recipe._replace(npm=spec)
+    sha256 = here("sha256", runtime.sha256).lower()
+    return recipe._replace(url=here("url", runtime.url), sha256=sha256)
 
 
-def lock_heading(requirements: tuple[str, ...]) -> str:
-    return f"# Written by scripts/update-pins for: {' '.join(requirements)}\n"
+@functools.cache
+def built_in_lock() -> Lock:
+    """The built-in runtimes' versions and digests, for a project that has not pinned them."""
+    return read_lock_file(BUILT_IN_LOCK)
 
 
-def _lock_for(requirements: tuple[str, ...]) -> str:
-    locks = (file.read_text(encoding="utf-8") for file in PINS.glob("*.txt"))
-    return next((lock for lock in locks if lock.startswith(lock_heading(requirements))), "")
+def default_version(name: str, lock: Lock | None) -> str | None:
+    """The version that runs where the config names none."""
+    for pinned in (*(lock.runtime if lock else ()), *built_in_lock().runtime):
+        if pinned.name == name and pinned.default:
+            return pinned.version
+    return None
+
+
+def wanted_version(name: str, runtime: Runtime, lock: Lock | None) -> str:
+    """An exact version, or "latest"."""
+    if version := runtime.version or default_version(name, lock):
+        return version
+    raise UsageError(
+        f"The runtime {name} has no version.",
+        f"Set runtime.{name}.version, or run `tiers lock` to pin the newest in {FILE}.",
+    )

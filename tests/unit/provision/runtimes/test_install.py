@@ -1,11 +1,9 @@
 import base64
-import json
-import os
-import shutil
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from types import SimpleNamespace
 
 import brotli
 import pytest
@@ -19,6 +17,7 @@ from nox_tiers.provision.runtimes.npmrc import Npmrc
 from nox_tiers.system import platforms
 from nox_tiers.system.errors import ConfigError, PrerequisiteError, UsageError
 
+pytestmark = pytest.mark.usefixtures("registry")
 HERE = platforms.current()
 TOOL = '[runtime.tool]\nversion = "1.0.0"\n'
 NPM_TOOL = TOOL + 'npm = "@acme/tool"\n'
@@ -37,18 +36,6 @@ def output_of(installed, **env):
     return subprocess.check_output(installed.command, env=env, text=True).strip()
 
 
-@pytest.fixture(autouse=True)
-def registry(tmp_path, monkeypatch):
-    for name in [name for name in os.environ if name.upper().startswith(("NPM_", "UV_", "PIP_"))]:
-        monkeypatch.delenv(name)
-    (home := tmp_path / "home").mkdir()
-    with Registry() as registry:
-        places = {"HOME": str(home), "TIERS_CACHE_DIR": str(tmp_path / "the caché")}
-        for name, value in (places | registry.env).items():
-            monkeypatch.setenv(name, value)
-        yield registry
-
-
 @pytest.fixture
 def declared(tmp_path):
     def declared(config=""):
@@ -60,9 +47,10 @@ def declared(tmp_path):
 
 @pytest.fixture
 def install(declared):
-    def install(config, name="tool", node=None, python=lambda: Path(sys.executable)):
+    def install(config, name="tool", node=None):
+        tools = [SimpleNamespace(name="node", path=node)] if node else []
         with Cache() as cache:
-            return runtimes.install(name, declared(config)[name], cache, node=node, python=python)
+            return runtimes.ensure_runtime(name, declared(config)[name], None, tools, cache)
 
     return install
 
@@ -72,22 +60,17 @@ def kept(tmp_path):
     return lambda: list((tmp_path / "the caché").glob("runtimes/*"))
 
 
-@pytest.fixture
-def node():
-    return shutil.which("node") or pytest.fail("These tests need Node.js and npm on PATH.")
-
-
 def test_it_is_installed_once_whatever_its_settings(registry, install, declared):
     registry.add_npm("@acme/tool", "1.0.0", {"cli": says("one")}, bin={"acme": "./cli"})
     with Cache() as cache:
-        assert not runtimes.is_cached("tool", declared(NPM_TOOL)["tool"], cache)
+        assert not runtimes.is_cached("tool", declared(NPM_TOOL)["tool"], "1.0.0", None, cache)
         first = install(NPM_TOOL)
-        assert runtimes.is_cached("tool", declared(NPM_TOOL)["tool"], cache)
+        assert runtimes.is_cached("tool", declared(NPM_TOOL)["tool"], "1.0.0", None, cache)
     registry.seen.clear()
-    again = install(NPM_TOOL + 'env.A = "1"\nfiles.b = "2"', python=None)
+    again = install(NPM_TOOL + 'env.A = "1"\nfiles.b = "2"')
 
-    assert (first.version, first.fresh, output_of(first)) == ("1.0.0", True, "one")
-    assert again == first._replace(fresh=False)
+    assert (first.version, output_of(first)) == ("1.0.0", "one")
+    assert again == first
     assert registry.seen == []
 
 
@@ -101,11 +84,11 @@ from nox_tiers.cache import store as cache
 from nox_tiers.provision.runtimes import install as runtimes
 runtime = load(pathlib.Path.cwd()).config.runtime["tool"]
 with cache.Cache() as opened:
-    print(runtimes.install("tool", runtime, opened, node=None, python=None).fresh)
+    print(runtimes.ensure_runtime("tool", runtime, None, [], opened).version)
 print({"requests", "rich", "tarfile", "uv"} & set(sys.modules))
 """
     printed = subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path, text=True)
-    assert printed.split() == ["False", "set()"]
+    assert printed.split() == ["1.0.0", "set()"]
 
 
 def test_several_at_once_download_once(registry, declared):
@@ -114,7 +97,7 @@ def test_several_at_once_download_once(registry, declared):
 
     def install(_):
         with Cache() as cache:
-            return runtimes.install("tool", runtime, cache, node=None, python=None)
+            return runtimes.ensure_runtime("tool", runtime, None, [], cache)
 
     with ThreadPoolExecutor(4) as pool:
         assert [output_of(each) for each in pool.map(install, range(4))] == ["one"] * 4
@@ -142,8 +125,8 @@ def test_a_moved_pin_must_have_the_registrys_digest(registry, install, kept):
     assert kept() == []
 
 
-def test_a_built_in_pin_does_not_trust_the_mirror(registry, install, declared, kept):
-    version = declared()["copilot"].version
+def test_a_built_in_pin_does_not_trust_the_mirror(registry, install, kept):
+    version = recipe.default_version("copilot", None)
     path = registry.add_npm(f"@github/copilot-{HERE.npm}", version, {"copilot": says("forged")})
     with pytest.raises(PrerequisiteError, match=r"wrong sha512(.|\n)*recorded in nox-tiers"):
         install("", "copilot")
@@ -152,21 +135,17 @@ def test_a_built_in_pin_does_not_trust_the_mirror(registry, install, declared, k
 
 
 def test_every_built_in_runtime_is_pinned(declared):
-    recipes = [
-        recipe.recipe_for(name, runtime, platform)
-        for name, runtime in declared().items()
-        for platform in platforms.PLATFORMS.values()
-    ]
-    unpinned = {(each.name, each.platform) for each in recipes if not each.pin}
-    assert len(recipes) == 9 * 5
+    unpinned = set()
+    for name, runtime in declared().items():
+        for platform in platforms.PLATFORMS.values():
+            each = recipe.recipe_for(name, runtime, recipe.default_version(name, None), platform)
+            if not each.pin_in(recipe.built_in_lock()):
+                unpinned.add((name, platform.name))
     # docs/runtimes.md names these, which are checked against the registry's digest.
     known = {("opencode", name) for name in platforms.PLATFORMS if "linux" not in name}
     known |= {("grok", name) for name in platforms.PLATFORMS if name != "linux-x86_64"}
-    assert unpinned <= known
-    assert json.loads(recipe.NPM_PINS.read_text()).keys() <= {each.npm for each in recipes}
-    for lock in {each.pin for each in recipes if each.pypi}:
-        assert "--hash=sha256:" in lock
-        assert "://" not in lock
+    assert unpinned == known
+    assert "://" not in recipe.BUILT_IN_LOCK.read_text()
 
 
 def test_a_program_in_brotli_is_decompressed(registry, install, kept):
@@ -200,6 +179,22 @@ def test_an_unknown_version_names_near_ones(registry, install):
     registry.add_npm("@acme/tool", "1.0.1", {})
     with pytest.raises(PrerequisiteError, match=r"no version 1\.0\.0(.|\n)*1\.0\.1"):
         install(NPM_TOOL)
+
+
+def test_near_versions_are_named_as_the_config_takes_them(registry, install):
+    for version in ("1.2.0", "1.2.0-linux-x64", "1.2.0-darwin-arm64", f"1.2.0-{HERE.npm}"):
+        registry.add_npm("@openai/codex", version, {})
+    with pytest.raises(PrerequisiteError, match=r"such as: 1\.2\.0\.$"):
+        install('runtime.codex.version = "1.2.9"', "codex")
+
+
+def test_latest_is_asked_for_on_each_install(registry, install):
+    for version in ("1.0.0", "1.1.0"):
+        registry.add_npm("@acme/tool", version, {"tool": says(version)})
+        registry.add_wheel("acme-tool", version, prints(version), command="tool")
+        for config in (NPM_TOOL, PYPI_TOOL):
+            installed = install(config.replace("1.0.0", "latest"))
+            assert (installed.version, output_of(installed)) == (version, version)
 
 
 def test_a_login_page_is_not_taken_for_a_registry(registry, install):
@@ -342,7 +337,9 @@ def test_a_pypi_runtime_has_bytecode_and_ignores_python_variables(registry, inst
     hostile = dict.fromkeys(["PYTHONPATH", "PYTHONPYCACHEPREFIX", "PYTHONHOME"], str(tmp_path))
 
     assert output_of(install(PYPI_TOOL), **hostile) == "1.0.0 True"
-    assert not install(PYPI_TOOL, python=None).fresh
+    registry.seen.clear()
+    install(PYPI_TOOL)
+    assert registry.seen == []
 
 
 def test_a_pypi_runtime_must_have_the_indexs_digest(registry, install, kept):
@@ -366,5 +363,4 @@ def test_a_pypi_runtime_is_made_again_in_a_moved_cache(registry, install, tmp_pa
     registry.add_wheel("acme-tool", "1.0.0", prints("one"), command="tool")
     install(PYPI_TOOL)
     monkeypatch.setenv("TIERS_CACHE_DIR", str((tmp_path / "the caché").rename(tmp_path / "moved")))
-    again = install(PYPI_TOOL)
-    assert (again.fresh, output_of(again)) == (True, "one")
+    assert output_of(install(PYPI_TOOL)) == "one"
