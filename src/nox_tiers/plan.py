@@ -1,5 +1,6 @@
 """What a run will do: a frozen value, made with no side effects, that holds no secret's value."""
 
+import os
 import posixpath
 from collections.abc import Mapping, Sequence
 from fnmatch import fnmatchcase
@@ -20,10 +21,16 @@ from nox_tiers.system.errors import UsageError, suggest
 from nox_tiers.system.files import digest_of
 from nox_tiers.system.network import network_settings, passwords_in
 from nox_tiers.system.package import BARE_PYTHON, FOLDER
-from nox_tiers.system.platforms import WINDOWS_NEEDS, Platform, in_ci, variable_name
+from nox_tiers.system.platforms import (
+    WINDOWS_NEEDS,
+    Platform,
+    current,
+    in_ci,
+    usable_cores,
+    variable_name,
+)
 
 LATEST = "latest"
-SELECTION_CHANGED = "its selection was changed"
 _BUILT_IN = {
     MODEL: Service(
         command=[*BARE_PYTHON, str(FOLDER / "model" / "__main__.py"), "--port", "{port}"],
@@ -65,16 +72,6 @@ class NamedBinary(NamedTuple):
     path: str
 
 
-class Choice(NamedTuple):
-    """What `--affected` decided. A test that it does not know of runs."""
-
-    spared_files: list[str]
-    spared_tests: list[str]
-    failed: list[str]
-    seconds: dict[str, float]
-    """Of each chosen test, when it last ran."""
-
-
 class Plan(msgspec.Struct, frozen=True, kw_only=True):
     root: Path
     has_checkout: bool
@@ -100,14 +97,10 @@ class Plan(msgspec.Struct, frozen=True, kw_only=True):
     timeout: float | None
     strict: bool
     in_ci: bool
-    partial: str | None
-    """Why our own options make the run no proof of the tier."""
-    only_tests: list[str] | None
     retries: int
     other_tiers: list[tuple[str, list[str], str | None]]
     """The name, paths and markers of each, to tell where a test that this one drops belongs."""
     config_hash: str
-    choice: Choice | None = None
 
     @property
     def settings(self) -> Row:
@@ -132,6 +125,23 @@ class Plan(msgspec.Struct, frozen=True, kw_only=True):
         nodes = [f"node{runtime.node}" for runtime in self.runtimes.values() if runtime.node]
         return [*self.settings.tools, *nodes]
 
+    @property
+    def packages(self) -> list[str]:
+        """What its runner needs in the Python environment."""
+        if self.settings.command:
+            return []
+        packages = ["pytest", "pytest-xdist"]
+        if self.settings.min_coverage is not None:
+            packages.append("pytest-cov")
+        if self.retries:
+            packages.append("pytest-rerunfailures")
+        return packages
+
+
+def plan_for(project: Project, variant: Variant, options: Options) -> Plan:
+    """The plan for this machine and this caller."""
+    return make_plan(project, variant, options, current(), os.environ, usable_cores())
+
 
 def make_plan(
     project: Project,
@@ -140,7 +150,6 @@ def make_plan(
     platform: Platform,
     caller: Mapping[str, str],
     cores: int,
-    only_tests: list[str] | None = None,
 ) -> Plan:
     config, settings = project.config, variant.settings
     if options.save_durations and not settings.durations:
@@ -149,9 +158,7 @@ def make_plan(
             "Drop it, or put `--` before it to hand it to the runner.",
         )
     network_open = settings.network == "allow" and not options.offline
-    workers = (
-        1 if options.interactive or options.keep_order else options.workers or settings.workers
-    )
+    workers = 1 if options.interactive else options.workers or settings.workers
     secrets = [] if options.offline else _secrets(project, settings, caller)
     variables = _variables(project, settings, caller, secrets, network_open)
     binary = config.binary if settings.binary else None
@@ -185,8 +192,6 @@ def make_plan(
         timeout=None if options.interactive else options.timeout or seconds(settings.timeout),
         strict=in_ci(caller) if options.strict is None else options.strict,
         in_ci=in_ci(caller),
-        partial=_why_partial(settings, options),
-        only_tests=only_tests,
         retries=_retries(settings, options),
         other_tiers=[
             (name, [posixpath.normpath(path) for path in tier.paths], tier.markers)
@@ -228,24 +233,6 @@ def _services(
                 exports=built_in.exports | own.exports,
             )
     return services
-
-
-def _why_partial(settings: Row, options: Options) -> str | None:
-    if options.failed or options.only_tests is not None:
-        return SELECTION_CHANGED
-    if options.affected:
-        return "it ran only what was affected"
-    if options.runtime:
-        return "it had another version of a runtime"
-    if options.interactive:
-        return "it was interactive"
-    if options.repeat:
-        return "it was repeated"
-    if (options.retries or 0) > settings.retries:
-        return "it had more retries than the tier allows"
-    if options.offline and (settings.uses_network or settings.secrets):
-        return "it was taken offline"
-    return None
 
 
 def _retries(settings: Row, options: Options) -> int:

@@ -10,6 +10,7 @@ from nox_tiers.cache.store import Cache
 from nox_tiers.config.placeholders import fill
 from nox_tiers.config.schema.binary import Binary
 from nox_tiers.config.schema.python import Python
+from nox_tiers.history.history import History
 from nox_tiers.inputs.tree import Tree
 from nox_tiers.plan import Plan
 from nox_tiers.provision.binary.locate import BinaryUsed, Origin
@@ -22,10 +23,12 @@ from nox_tiers.provision.python.interpreter import (
     python_request,
 )
 from nox_tiers.provision.python.uv import program_in
-from nox_tiers.runners.choose import runner_for
+from nox_tiers.runners.choose import can_collect, runner_for
 from nox_tiers.sandbox.isolation import isolation_of, wants_namespaces
 from nox_tiers.sandbox.variables import places_of, variables_of
 from nox_tiers.sandbox.workspace import Folders
+from nox_tiers.select.failed import select_failed
+from nox_tiers.select.selection import Selection, why_partial
 from nox_tiers.system import console, process
 from nox_tiers.system.masking import Masker
 
@@ -39,7 +42,7 @@ def show_plans(plans: Sequence[Plan]) -> int:
         limit = console.duration(plan.timeout) if plan.timeout else "none"
         console.say(f"{plan.variant.session} on {plan.platform.name}")
         console.say(f"Network: {preview['network']}. Time limit: {limit}. Strict: {plan.strict}.")
-        if partial := runner_for(plan).partial:
+        if partial := _partial(plan):
             console.say(f"Partial: {partial}.")
         console.say("\nProvision:\n  " + "\n  ".join(preview["provision"] or ["nothing"]))
         console.say("\nCommands:")
@@ -59,7 +62,8 @@ def show_plans(plans: Sequence[Plan]) -> int:
 
 
 def _preview(plan: Plan) -> dict[str, Any]:
-    settings, runner = plan.settings, runner_for(plan)
+    settings = plan.settings
+    runner = runner_for(plan, _selection(plan).choice)
     prepared = Prepared(
         tree=Tree(plan.root, Cache(), []),
         tools=[],
@@ -68,10 +72,9 @@ def _preview(plan: Plan) -> dict[str, Any]:
         runtimes={},
         scratch=Path("<cache>"),
         bytecode=Path("<bytecode>"),
-        notes=[],
-        seconds=0,
     )
-    folders, ports = Folders(Path("<run>")), dict.fromkeys(plan.services, "<port>")
+    folders = Folders(Path("<run>"))
+    ports = dict.fromkeys(plan.services, "<port>")
     canaries = dict.fromkeys(settings.canaries.env, "<canary>")
     in_namespaces = wants_namespaces(plan)
     isolation = isolation_of(deny=not plan.network_open, in_namespaces=in_namespaces)
@@ -87,7 +90,9 @@ def _preview(plan: Plan) -> dict[str, Any]:
         name: {"value": mask(variable.value), "origin": variable.origin}
         for name, variable in sorted(found.items())
     }
-    for secret in (secret for secret in plan.secrets if not secret.source):
+    for secret in plan.secrets:
+        if secret.source:
+            continue
         need = "required" if secret.required else "optional"
         origin = f"{need} secret, from {' or '.join(secret.sources)}"
         variables[secret.name] = {"value": "(not set)", "origin": origin}
@@ -98,7 +103,7 @@ def _preview(plan: Plan) -> dict[str, Any]:
         "network": "allow" if plan.network_open else "deny",
         "timeout": plan.timeout,
         "strict": plan.strict,
-        "partial": bool(runner.partial),
+        "partial": bool(_partial(plan)),
         "shard": str(plan.options.shard) if plan.options.shard else None,
         "provision": list(_provisions(plan)),
         "command": command,
@@ -114,8 +119,20 @@ def _preview(plan: Plan) -> dict[str, Any]:
     }
 
 
+def _selection(plan: Plan) -> Selection:
+    if plan.options.failed and can_collect(plan.variant):
+        return select_failed(plan, History(plan.root, plan.variant))
+    # Which tests are affected is known only once the tier has been prepared.
+    return Selection(is_empty=plan.options.affected)
+
+
+def _partial(plan: Plan) -> str | None:
+    return why_partial(plan, _selection(plan)) or runner_for(plan).narrowed
+
+
 def _environment(root: Path, python: Python) -> Environment:
-    folder, libraries = Path("<environment>"), {}
+    folder = Path("<environment>")
+    libraries = {}
     if "LD_LIBRARY_PATH" in os.environ:  # only then is it worth looking for the Python
         found = installed_interpreter(python_request(root, python))
         libraries = needed_libraries(found or own_interpreter())

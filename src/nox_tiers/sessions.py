@@ -120,7 +120,7 @@ def _run(session: nox.Session, project: Project, variant: Variant) -> int:
     from nox_tiers.commands.run import run_variant
     from nox_tiers.config.options import parse_options
     from nox_tiers.history.report import Status
-    from nox_tiers.planning import plan_for
+    from nox_tiers.plan import plan_for
     from nox_tiers.preview import show_plans
 
     options = parse_options(session.posargs, Path(session.invoked_from))

@@ -4,6 +4,7 @@ from nox_tiers.config.load import from_raw
 from nox_tiers.config.options import parse_options
 from nox_tiers.plan import make_plan
 from nox_tiers.runners.choose import runner_for
+from nox_tiers.select.selection import Selection, why_partial
 from nox_tiers.system import platforms
 from nox_tiers.system.errors import PrerequisiteError, UsageError
 
@@ -45,6 +46,10 @@ def test_tokens_fall_back_as_apms_helper_does(plan, caller, token, pat, models):
     }
 
 
+def is_partial(plan):
+    return bool(why_partial(plan, Selection()) or runner_for(plan).narrowed)
+
+
 def test_a_plan_holds_no_secrets_value(plan):
     made = plan(GITHUB_TOKEN="hush-hush", HTTPS_PROXY="http://me:hush-hush@proxy.invalid")
     assert {"GITHUB_TOKEN", "HTTPS_PROXY"} <= made.variables.keys()
@@ -53,9 +58,9 @@ def test_a_plan_holds_no_secrets_value(plan):
 
 def test_offline_binds_no_secret_and_is_partial_only_for_a_networked_tier(plan):
     made = plan("--offline", GITHUB_TOKEN="x", HTTPS_PROXY="http://proxy.invalid")
-    assert (made.secrets, made.network_open, bool(made.partial)) == ([], False, True)
+    assert (made.secrets, made.network_open, is_partial(made)) == ([], False, True)
     assert "HTTPS_PROXY" not in made.variables
-    assert not plan("--offline", tier="lifecycle_smoke").partial
+    assert not is_partial(plan("--offline", tier="lifecycle_smoke"))
 
 
 @pytest.mark.parametrize(
@@ -74,7 +79,7 @@ def test_offline_binds_no_secret_and_is_partial_only_for_a_networked_tier(plan):
     ],
 )
 def test_a_run_is_partial_unless_its_selection_is_known_to_be_whole(plan, arguments, partial):
-    assert bool(runner_for(plan(*arguments.split())).partial) is partial
+    assert is_partial(plan(*arguments.split())) is partial
 
 
 def test_a_test_path_replaces_paths_but_an_options_value_does_not(plan, tmp_path):

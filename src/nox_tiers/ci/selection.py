@@ -16,7 +16,7 @@ from nox_tiers.ci.survey import Question, Survey, Tests, changed, collect, is_wi
 from nox_tiers.config.options import Options
 from nox_tiers.config.placeholders import fill, names_in
 from nox_tiers.config.project import Project, Variant
-from nox_tiers.planning import plan_for
+from nox_tiers.plan import plan_for
 from nox_tiers.system.console import ignoring
 from nox_tiers.system.errors import PrerequisiteError, TiersError
 from nox_tiers.system.files import digest_of

@@ -9,11 +9,11 @@ import msgspec
 
 from nox_tiers.config.options import Options
 from nox_tiers.config.project import Project, Variant
-from nox_tiers.planning import plan_for
+from nox_tiers.execute import sandboxed
+from nox_tiers.plan import plan_for
 from nox_tiers.runners.pytest.runner import PytestRunner
 from nox_tiers.sandbox.enter import Sandbox
 from nox_tiers.sandbox.supervisor import Stop
-from nox_tiers.sandboxed import sandboxed
 from nox_tiers.system import process
 from nox_tiers.system.errors import TiersError
 

@@ -9,7 +9,7 @@ from nox_tiers.config.load import load
 from nox_tiers.config.options import Options
 from nox_tiers.config.project import Project, Variant
 from nox_tiers.config.schema.python import Python
-from nox_tiers.planning import plan_for
+from nox_tiers.plan import plan_for
 from nox_tiers.provision.host import survey
 from nox_tiers.provision.python.interpreter import allows, installed_interpreter, python_request
 from nox_tiers.provision.python.project import pinned_python, reads_project, required_python

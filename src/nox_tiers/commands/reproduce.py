@@ -5,28 +5,17 @@ from pathlib import Path
 
 import msgspec
 
-from nox_tiers.cache.store import Cache
 from nox_tiers.commands import command_parser
 from nox_tiers.config.load import load
-from nox_tiers.config.options import parse_options
-from nox_tiers.config.project import Project
+from nox_tiers.config.options import Options, parse_options
 from nox_tiers.history.cases import damage, recorded
 from nox_tiers.history.report import Report, Status
 from nox_tiers.history.stored import Run, opened
-from nox_tiers.inputs.tree import snapshot
-from nox_tiers.plan import Plan
-from nox_tiers.planning import plan_for
-from nox_tiers.provision.prepare import prepare
 from nox_tiers.run import run
-from nox_tiers.runners.choose import runner_for
-from nox_tiers.sandbox.secrets import hide_secrets
 from nox_tiers.select.replay import Replay, replay_of
 from nox_tiers.show import wording
-from nox_tiers.show.differences import differences
-from nox_tiers.show.overview import columns
-from nox_tiers.system import console, process
+from nox_tiers.system import console
 from nox_tiers.system.errors import FAILED, UsageError
-from nox_tiers.system.interrupts import handling_interrupts
 
 _MOST_LISTED = 10
 
@@ -56,64 +45,29 @@ def main(words: list[str]) -> int:
             raise UsageError(cause, "Name an earlier run's own folder, or add --whole-shard.")
         runs = runs or stored.latest
         replays = [replay_of(project, each, whole_shard=given.whole_shard) for each in runs]
-    plans = [_plan(project, replay, given, for_runner, words) for replay in replays]
+    all_options = [_options(replay, given, for_runner, words) for replay in replays]
     code = 0
-    for earlier, replay, plan in zip(runs, replays, plans, strict=True):
-        _introduce(earlier, replay, plan)
-        report = run(plan)
+    for replay, options in zip(replays, all_options, strict=True):
+        earlier = replay.earlier
+        when = wording.started_at(earlier.report)
+        _say(f"Reproducing {earlier}: {earlier.report.status} at {when} UTC")
+        report = run(project, replay.variant, options, replay)
         if report.status == Status.INTERRUPTED:
             return report.exit_code
         code = max(code, _conclude(project.root, replay, report, in_order=given.whole_shard))
     return code
 
 
-def _plan(
-    project: Project,
-    replay: Replay,
-    given: argparse.Namespace,
-    for_runner: list[str],
-    typed: list[str],
-) -> Plan:
+def _options(
+    replay: Replay, given: argparse.Namespace, for_runner: list[str], typed: list[str]
+) -> Options:
     words = list(replay.options)
     words += [f"--{flag}" for flag in ("offline", "interactive") if getattr(given, flag)]
     if given.binary is not None:
         words.append(f"--binary={given.binary}")
     if runner_args := [*replay.runner_args, *for_runner]:
         words += ["--", *runner_args]
-    options = msgspec.structs.replace(
-        parse_options(words),
-        only_tests=replay.tests,
-        collect_all=True,
-        rerun=["tiers", "reproduce", *typed],
-        keep_order=given.whole_shard and replay.tests is not None,
-    )
-    return plan_for(project, replay.variant, options)
-
-
-def _introduce(earlier: Run, replay: Replay, plan: Plan) -> None:
-    report = earlier.report
-    _say(f"Reproducing {earlier}: {report.status} at {wording.started_at(report)} UTC")
-    with handling_interrupts(), Cache() as cache:
-        hide_secrets(plan)
-        tree = snapshot(plan.root, cache, has_checkout=plan.has_checkout)
-        prepared = prepare(plan, runner_for(plan).packages, tree, cache, quiet=True)
-        found = differences(report, plan, prepared)
-    lines = list(columns(("Differs", "That run", "Here"), found.different))
-    if not found.different:
-        lines = ["Nothing that the report records differs."]
-    if found.same:
-        lines.append(f"The same: {', '.join(found.same)}")
-    if found.unknown:
-        lines.append(f"Not in its report: {', '.join(found.unknown)}")
-    if replay.left_out:
-        lines.append(f"Not repeated: {process.quote(replay.left_out)}")
-        lines.append("  If you trust these arguments for the runner, add them after `--`.")
-    if replay.tests is None:
-        lines.append("It names no test to choose, so all of it runs.")
-    else:
-        order = ", in its order" if plan.options.keep_order else ""
-        lines.append(f"Running {console.counted(len(replay.tests), 'test')}{order}.")
-    _say("\n".join(f"  {line}" for line in lines))
+    return msgspec.structs.replace(parse_options(words), rerun=["tiers", "reproduce", *typed])
 
 
 def _conclude(root: Path, replay: Replay, report: Report, *, in_order: bool) -> int:

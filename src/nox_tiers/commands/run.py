@@ -11,11 +11,13 @@ from nox_tiers.commands import tier_and_options, tier_parser
 from nox_tiers.config.load import load
 from nox_tiers.config.options import Options, parse_options
 from nox_tiers.config.project import Project, Variant
+from nox_tiers.history.history import History
 from nox_tiers.history.report import Report, Status
-from nox_tiers.planning import plan_for
+from nox_tiers.plan import plan_for
 from nox_tiers.preview import show_plans
 from nox_tiers.provision.host import survey
 from nox_tiers.run import run
+from nox_tiers.select.failed import tests_to_rerun
 from nox_tiers.show.summary import tabulate
 from nox_tiers.system import console, platforms
 from nox_tiers.system.errors import UsageError
@@ -60,11 +62,13 @@ def run_variant(project: Project, variant: Variant, options: Options, *, named: 
         row = [f"--row={name}={value}" for name, value in variant.row.items()] if named else []
         what = [variant.tier] if options.row else [variant.tier, *row]
         _watch(project, project.variants[variant.tier], what, options)
-    bare = msgspec.structs.replace(options, failed=False)
-    siblings = (plan_for(project, row, bare) for row in project.variants[variant.tier])
+    siblings = (
+        plan_for(project, row, Options(offline=options.offline, strict=options.strict))
+        for row in project.variants[variant.tier]
+    )
     may_be_absent = bool(variant.row) and not named and any(not survey(s).lacks for s in siblings)
     options = msgspec.structs.replace(options, may_be_absent=may_be_absent)
-    return run(plan_for(project, variant, options))
+    return run(project, variant, options)
 
 
 def _run_all(
@@ -94,7 +98,4 @@ def _watch(
 
 
 def _has_failures(project: Project, variant: Variant, options: Options) -> bool:
-    try:
-        return bool(plan_for(project, variant, options).only_tests)
-    except UsageError:
-        return False
+    return bool(tests_to_rerun(plan_for(project, variant, options), History(project.root, variant)))

@@ -9,10 +9,10 @@ import msgspec
 from nox_tiers.commands import tier_and_options, tier_parser
 from nox_tiers.config.load import load
 from nox_tiers.config.options import Options
-from nox_tiers.planning import plan_for
+from nox_tiers.execute import sandboxed
+from nox_tiers.plan import plan_for
 from nox_tiers.preview import show_plans
 from nox_tiers.sandbox.supervisor import Stop
-from nox_tiers.sandboxed import sandboxed
 from nox_tiers.system import console
 from nox_tiers.system.errors import INTERRUPTED, TIMED_OUT, TiersError, UsageError
 from nox_tiers.system.platforms import WINDOWS

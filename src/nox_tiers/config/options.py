@@ -45,12 +45,6 @@ class Options(msgspec.Struct, frozen=True, kw_only=True):
     typed: list[str] = []
     """All arguments as the caller gave them, for the command that reruns a failure."""
     cwd: Path = msgspec.field(default_factory=Path.cwd)
-    only_tests: list[str] | None = None
-    """The ids of the only tests to run, for a command that chooses them itself."""
-    keep_order: bool = False
-    """Run `only_tests` in their order, in one process."""
-    collect_all: bool = False
-    """`only_tests` only filter the tier's own selection: none reaches the runner as a path."""
     rerun: list[str] | None = None
     """The whole command that repeats this run, where that is not the tier's own."""
     beside_others: bool = False

@@ -23,7 +23,7 @@ NEVER_INPUTS = {
     *(".git", ".tiers", ".nox", ".tox", ".venv", "__pycache__", ".DS_Store"),
     *(".pytest_cache", ".mypy_cache", ".ruff_cache", ".hypothesis", ".coverage"),
 }
-_SETTLED_NS = 2_000_000_000  # a write within one tick of a coarse clock keeps the signature
+SETTLED_NS = 2_000_000_000  # a write within one tick of a coarse clock keeps the signature
 _Hashes = dict[bytes, tuple[str, str]]  # a file's signature and digest, by its name
 
 
@@ -31,7 +31,8 @@ class Tree:
     """The files' metadata at one moment. Content is read on demand, and only if it is new."""
 
     def __init__(self, root: Path, cache: Cache, names: Iterable[str]) -> None:
-        self.root, self.cache = root, cache
+        self.root = root
+        self.cache = cache
         self.listed = self.names = sorted(names)
         self.untracked: set[str] = set()
         self.statuses = dict(_files(root, self.names))
@@ -49,7 +50,8 @@ class Tree:
                 tree = tree.including(names)
             else:
                 moved = {name: _name_of(folder / name, self.root) for name in names}
-                names, untracked = set(moved.values()), {moved[name] for name in untracked}
+                names = set(moved.values())
+                untracked = {moved[name] for name in untracked}
                 tree = tree.including(names)
                 tree.outside = [*tree.outside, *(name for name in names if name.startswith("../"))]
             tree.listed = sorted({*tree.listed, *names})
@@ -59,7 +61,8 @@ class Tree:
 
     def including(self, names: Iterable[str]) -> "Tree":
         """A copy that also covers these files, from now on."""
-        tree, new = copy.copy(self), set(names).difference(self.names)
+        tree = copy.copy(self)
+        new = set(names).difference(self.names)
         if new:
             tree.names = sorted([*self.names, *new])
             tree.statuses = dict(_files(self.root, new)) | self.statuses
@@ -67,7 +70,11 @@ class Tree:
 
     def again(self) -> "Tree":
         """The same folders and files, as they are now."""
-        return Tree(self.root, self.cache, []).beside(self._folders).including(self.names)
+        return self.emptied().beside(self._folders).including(self.names)
+
+    def emptied(self) -> "Tree":
+        """One that remembers no file's status, and so looks at each anew."""
+        return Tree(self.root, self.cache, [])
 
     def changed_in(self, later: "Tree") -> set[str]:
         """Its files that were written, replaced or removed since, even if they were put back."""
@@ -77,6 +84,22 @@ class Tree:
             if name not in later.statuses
             or signature_of(later.statuses[name]) != signature_of(status)
         }
+
+    def names_of(self, paths: Iterable[str]) -> Iterator[str]:
+        """Each path as seen from the root. Our cache is left out: it has digests of its own."""
+        inside = f"{self.root}{os.sep}"
+        cache = f"{self.cache.root}{os.sep}"
+        for path in paths:
+            whole = os.path.normpath(os.path.join(inside, path))  # noqa: PTH118 - Path is slow
+            if f"{whole}{os.sep}".startswith(cache):
+                continue
+            if whole.startswith(inside):
+                yield whole.removeprefix(inside).replace(os.sep, "/")
+                continue
+            try:
+                yield _name_of(Path(whole), self.root)
+            except ValueError:  # Windows: it is on another drive
+                yield whole
 
     def select(self, declared: Sequence[str] | None, key: str = "inputs") -> list[str]:
         """The files that the config's `key` names. With none declared, the whole tree."""
@@ -89,15 +112,17 @@ class Tree:
     def digests(self, names: Iterable[str], *, modes: bool = True) -> dict[str, str]:
         """Each file's own digest. A name may be a folder, or lie outside the snapshot."""
         learnt: _Hashes = {}
-        digests, now = {}, time.time_ns()
+        digests = {}
+        now = time.time_ns()
         for name, status in self._statuses_of(names):
-            signature, key = signature_of(status), os.fsencode(name)
+            signature = signature_of(status)
+            key = os.fsencode(name)
             known_signature, digest = self._hashes.get(key, ("", ""))
             if known_signature != signature:
                 digest = signature  # of a file that cannot be read, or has just gone
                 with ignoring(FileNotFoundError, PermissionError):
                     digest = sha256_of(f"{self.root}/{name}")
-                if now - status.st_ctime_ns > _SETTLED_NS:
+                if now - status.st_ctime_ns > SETTLED_NS:
                     learnt[key] = (signature, digest)
             digests[name] = f"{digest}x" if modes and status.st_mode & stat.S_IXUSR else digest
         if learnt:
@@ -146,10 +171,23 @@ def _listing(root: Path) -> tuple[set[str], set[str]]:
     names = {line[2:] for line in lines if "__pycache__/" not in line and ".egg-info/" not in line}
     if not listed:  # no repository, or one that ignores this whole folder
         names = {name for name in _below(root, ".") if not name.startswith(_OUTPUTS)}
+    # git lists another repository as one name, which ends in a slash.
+    for line in (listed or "").split("\0"):
+        if line.endswith("/") and is_worktree(root / line[2:], of=root):
+            names.discard(line[2:-1])
     if (cache := cache_root()).is_relative_to(root):
         inside = f"{cache.relative_to(root).as_posix()}/"
         names = {name for name in names if not name.startswith(inside)}
     return names, names - {line[2:] for line in lines if not line.startswith("?")}
+
+
+def is_worktree(folder: Path, *, of: Path) -> bool:
+    """Whether the folder is another worktree of the same repository."""
+    if not (folder / ".git").is_file():
+        return False
+    question = ("rev-parse", "--path-format=absolute", "--git-common-dir")
+    repository = git(folder, *question)
+    return bool(repository) and repository == git(of, *question)
 
 
 def _name_of(path: Path, root: Path) -> str:

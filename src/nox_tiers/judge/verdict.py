@@ -8,8 +8,8 @@ from typing import NamedTuple
 import msgspec
 
 from nox_tiers.config.schema.tier import Settings
-from nox_tiers.history.report import Status
-from nox_tiers.judge.provenance import Provenance
+from nox_tiers.history.report import Report, Status
+from nox_tiers.inputs.audit import Audit, Usage
 from nox_tiers.plan import Plan
 from nox_tiers.provision.host import LackError
 from nox_tiers.runners.coverage import CoverageFigure
@@ -17,24 +17,28 @@ from nox_tiers.runners.outcome import Counts, Outcome, Result, Results
 from nox_tiers.sandbox.enter import Closing
 from nox_tiers.sandbox.isolation import Isolation
 from nox_tiers.sandbox.supervisor import Stop
+from nox_tiers.select.selection import Selection, why_partial
 from nox_tiers.system import console
 from nox_tiers.system.errors import from_os_error
 
-_SHOWN, _NAMED = 20, 5
-_STILL_OPEN = Closing()
+_SHOWN = 20
+_NAMED = 5
 NEVER_STARTED = "no test started the binary"
 
 
-class Findings(NamedTuple):
-    """What was found out once the sandbox had closed."""
+class Execution(NamedTuple):
+    """All that is known of a run once its sandbox has closed."""
 
+    outcome: Outcome = Outcome()
+    closing: Closing = Closing()
+    usage: Usage = Usage()
+    audit: Audit = Audit()
+    outputs: frozenset[str] = frozenset()
+    """The files that it was told to write."""
+    began_ns: int = 0
     leaked_canaries: Sequence[str] = ()
-    provenance: Provenance = Provenance()
     outside_environments: Sequence[str] = ()
     hints: Sequence[str] = ()
-
-
-_NOTHING_YET = Findings()
 
 
 class Verdict(msgspec.Struct, frozen=True, kw_only=True):
@@ -47,16 +51,8 @@ class Verdict(msgspec.Struct, frozen=True, kw_only=True):
     skips: dict[str, int] = {}
     failures: list[Result] = []
     flaky: list[Result] = []
-    rates: list[tuple[str, int, int]] = []
-    """With --repeat: each test that failed, how often, and in how many runs."""
     coverage: CoverageFigure | None = None
     binary_started: bool | None = None
-    changed: list[str] = []
-    untracked: list[str] = []
-    used_outside_code: bool = False
-    state: str | None = None
-    hints: list[str] = []
-    seconds: float | None = None
     isolation: Isolation | None = None
     home: str | None = None
     """The home, if it is to be kept."""
@@ -66,69 +62,62 @@ class Verdict(msgspec.Struct, frozen=True, kw_only=True):
         return self.status in (Status.FAILED, Status.TIMED_OUT, Status.ERROR)
 
 
-def judge(
-    plan: Plan, outcome: Outcome, closing: Closing = _STILL_OPEN, found: Findings = _NOTHING_YET
-) -> Verdict:
+def judge(plan: Plan, selection: Selection, execution: Execution) -> Verdict:
     """Green means it ran: the exit code and the runner's report must both say so."""
-    problems, provenance = list(_problems(plan, outcome)), found.provenance
-    never_started = closing.binary_started is False and not problems
-    is_part = outcome.partial or (plan.options.shard and plan.options.shard.total > 1)
-    if never_started and plan.settings.must_start_binary and not is_part:
+    if selection.earlier_pass:
+        return _as_before(selection, selection.earlier_pass.report)
+    outcome = execution.outcome
+    closing = execution.closing
+    partial = selection.partial or outcome.narrowed
+    problems = [] if selection.is_empty else problems_of(plan, selection, outcome)
+    is_part = partial or (plan.options.shard and plan.options.shard.total > 1)
+    never_started = closing.binary_started is False and plan.settings.must_start_binary
+    if never_started and not problems and not is_part:
         problems.append(f"must-start-binary is set, and {NEVER_STARTED}.")
     problems += closing.problems
-    for name in found.leaked_canaries:
+    for name in execution.leaked_canaries:
         problems.append(f"The canary {name} reached the output or the evidence.")
-    status, results = _status(outcome, problems, closing), outcome.results or Results()
-    partial, notes = outcome.partial, list(closing.notes)
-    if provenance.changed and plan.in_ci:  # there nobody but the tests edits the checkout
-        notes.append(f"the run changed {some(provenance.changed)}")
-    elif provenance.changed:
-        partial = partial or f"{some(provenance.changed)} changed during the run"
-    if status is Status.PASSED:
-        notes += _doubts_about_the_binary(plan, closing)
-    for name in found.outside_environments:
-        notes.append(f"a test ran a program of {name}, which is code from outside the tier")
+    # In CI nobody but the tests edits the checkout.
+    if execution.audit.changed and not plan.in_ci and not partial:
+        partial = f"{some(execution.audit.changed)} changed during the run"
+    status = _status(outcome, problems, closing)
+    results = outcome.results or Results()
     return Verdict(
         status=status,
         problems=problems,
-        notes=notes,
+        notes=list(_notes(plan, selection, execution, status)),
         partial=partial,
         counts=outcome.counts or Counts(),
         skips=outcome.skips,
         failures=results.failures,
         flaky=[result for result in results.results if result.flaky],
-        rates=_rates(results) if plan.options.repeat else [],
         coverage=outcome.coverage,
         binary_started=closing.binary_started,
-        changed=list(provenance.changed),
-        untracked=list(provenance.untracked),
-        used_outside_code=bool(found.outside_environments),
-        state=provenance.state,
-        hints=list(found.hints),
-        seconds=outcome.seconds,
         isolation=closing.isolation,
         home=_kept_home(plan, status, closing.home),
     )
 
 
-def judge_unaffected(plan: Plan) -> Verdict:
-    """The verdict on an `--affected` run that had nothing to do."""
-    return Verdict(status=Status.PASSED, partial=plan.partial)
-
-
 def judge_error(plan: Plan, error: BaseException) -> Verdict:
     """The verdict on a run that an exception ended."""
+    partial = why_partial(plan, Selection())
     if isinstance(error, KeyboardInterrupt):
-        return Verdict(status=Status.INTERRUPTED, partial=plan.partial)
+        return Verdict(status=Status.INTERRUPTED, partial=partial)
     if isinstance(error, LackError) and error.excusable and plan.options.may_be_absent:
-        return Verdict(status=Status.NOT_RUN, notes=error.lacks, partial=plan.partial)
+        return Verdict(status=Status.NOT_RUN, notes=error.lacks, partial=partial)
     problem = str(from_os_error(error) if isinstance(error, OSError) else error)
-    return Verdict(status=Status.ERROR, problems=[problem], partial=plan.partial)
+    return Verdict(status=Status.ERROR, problems=[problem], partial=partial)
+
+
+def problems_of(plan: Plan, selection: Selection, outcome: Outcome) -> list[str]:
+    """Why the runner's part of the run failed. A new reason of that kind goes into `_problems`."""
+    return list(_problems(plan, selection, outcome))
 
 
 def limit_problems(settings: Settings, counts: Counts, coverage: float | None) -> list[str]:
     """How a whole tier, or the sum of its shards, breaks the tier's limits."""
-    executed, problems = counts.passed + counts.failed, []
+    executed = counts.passed + counts.failed
+    problems = []
     if not executed:
         problems.append(_nothing_ran(counts))
     elif executed < settings.min_tests:
@@ -162,12 +151,30 @@ def _doubts_about_the_binary(plan: Plan, closing: Closing) -> Iterator[str]:
         yield "must-start-binary is not checked, since a start of the binary cannot be seen here"
 
 
-def _rates(results: Results) -> list[tuple[str, int, int]]:
-    rates = [
-        (result.test, sum(bool(each.failure) for each in result.attempts), len(result.attempts))
-        for result in results.results
-    ]
-    return sorted((rate for rate in rates if rate[1]), key=lambda rate: -rate[1] / rate[2])
+def _as_before(selection: Selection, report: Report) -> Verdict:
+    return Verdict(
+        status=report.status,
+        notes=[*report.notes, *selection.notes],
+        cached=True,
+        counts=report.counts,
+        skips=report.skips,
+        coverage=report.coverage,
+        binary_started=report.binary.started if report.binary else None,
+        isolation=report.isolation,
+    )
+
+
+def _notes(plan: Plan, selection: Selection, execution: Execution, status: Status) -> Iterator[str]:
+    if selection.affected:
+        yield from selection.affected.notes(execution.outcome.results)
+    yield from execution.closing.notes
+    if execution.audit.changed and plan.in_ci:
+        yield f"the run changed {some(execution.audit.changed)}"
+    if status is Status.PASSED:
+        yield from _doubts_about_the_binary(plan, execution.closing)
+    for name in execution.outside_environments:
+        yield f"a test ran a program of {name}, which is code from outside the tier"
+    yield from selection.notes
 
 
 def _status(outcome: Outcome, problems: list[str], closing: Closing) -> Status:
@@ -185,9 +192,10 @@ def _kept_home(plan: Plan, status: Status, home: Path | None) -> str | None:
     return str(home) if home and keep else None
 
 
-def _problems(plan: Plan, outcome: Outcome) -> Iterator[str]:
+def _problems(plan: Plan, selection: Selection, outcome: Outcome) -> Iterator[str]:
     """Only the first cause, since the later ones follow from it."""
-    ending, unfinished = outcome.ending, _unfinished(outcome)
+    ending = outcome.ending
+    unfinished = _unfinished(outcome)
     if outcome.error:
         yield outcome.error
     elif ending.stopped or ending.problem:
@@ -211,16 +219,19 @@ def _problems(plan: Plan, outcome: Outcome) -> Iterator[str]:
     elif incomplete := outcome.unreadable or unfinished:
         yield incomplete
     elif outcome.counts:
-        yield from _too_little(plan, outcome, outcome.counts)
+        yield from _too_little(plan, selection, outcome, outcome.counts)
         yield from filter(None, [outcome.why_empty])
 
 
-def _too_little(plan: Plan, outcome: Outcome, counts: Counts) -> Iterator[str]:
-    shard, results = plan.options.shard, outcome.results
+def _too_little(
+    plan: Plan, selection: Selection, outcome: Outcome, counts: Counts
+) -> Iterator[str]:
+    shard = plan.options.shard
+    results = outcome.results
     has_selection = bool(results and results.selection)
     is_empty_shard = shard and results and has_selection and not results.assigned
-    if outcome.partial and not is_empty_shard:
-        if not counts.passed and not (plan.choice and plan.choice.spared_tests):
+    if (selection.partial or outcome.narrowed) and not is_empty_shard:
+        if not counts.passed and not selection.choice.left_out_tests:
             yield _nothing_ran(counts)
         yield from _too_flaky(plan.settings, counts)
     elif shard and shard.total > 1:  # the gate applies the limits to the sum

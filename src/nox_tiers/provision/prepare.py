@@ -1,15 +1,17 @@
 """Getting all that a plan needs, side by side."""
 
-import threading
+import os
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from concurrent.futures import FIRST_EXCEPTION, Future, ThreadPoolExecutor, wait
 from pathlib import Path
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 from nox_tiers.cache.store import Cache
 from nox_tiers.config.schema.python import Python
-from nox_tiers.inputs.tree import Tree
+from nox_tiers.inputs.declared import declared_inputs
+from nox_tiers.inputs.fingerprint import BINARY, Fingerprint
+from nox_tiers.inputs.tree import Tree, snapshot
 from nox_tiers.plan import Plan
 from nox_tiers.provision.binary.locate import BinaryUsed, console_script, locate, named_path
 from nox_tiers.provision.host import require
@@ -19,10 +21,9 @@ from nox_tiers.provision.runtimes.install import RuntimeReady, ensure_runtime
 from nox_tiers.provision.tools import Tool
 from nox_tiers.system import console, process
 from nox_tiers.system.errors import PrerequisiteError
+from nox_tiers.system.package import VERSION
 
-_HEAD_START_SECONDS = 20
 _OLDEST_PYTEST = 7  # the probe uses the hooks that take a pathlib.Path
-_Result = TypeVar("_Result")
 
 
 class Prepared(NamedTuple):
@@ -34,33 +35,26 @@ class Prepared(NamedTuple):
     scratch: Path
     """`{cache}`."""
     bytecode: Path
-    notes: list[str]
-    seconds: float
+    declared: Sequence[str] = ()
+    """The files of the tree that the tier's config names."""
+    notes: Sequence[str] = ()
+    seconds: float = 0
+    fingerprint: Fingerprint = Fingerprint()
 
 
-def prepare(
-    plan: Plan, packages: Sequence[str], tree: Tree, cache: Cache, *, quiet: bool = False
-) -> Prepared:
-    """`packages` are what the runner needs in the Python environment."""
-    started, host = time.monotonic(), require(plan, cache.remember)
+def prepare(plan: Plan, cache: Cache, *, quiet: bool = False) -> Prepared:
+    tree = snapshot(plan.root, cache, has_checkout=plan.has_checkout)
+    started = time.monotonic()
+    host = require(plan, cache.remember)
     built = plan.binary if plan.settings.binary == "built" else None
     if built:
         named_path(plan, built)  # a bad value is reported before any slow work
-    under_way = threading.Event()
-
-    def later(job: Callable[..., _Result], *arguments: object) -> _Result:
-        """A build is the longest job and leaves cores idle, so nothing may delay its beginning."""
-        if built:
-            under_way.wait(_HEAD_START_SECONDS)
-        return job(*arguments, cache)
 
     with ThreadPoolExecutor(max_workers=2 + len(plan.runtimes)) as pool:
-        binary = pool.submit(locate, plan, built, tree, under_way.set) if built else None
-        if binary:
-            binary.add_done_callback(lambda _: under_way.set())
-        python = plan.python and pool.submit(later, _environment, plan, plan.python, packages, tree)
+        binary = built and pool.submit(locate, plan, built, tree, lambda: None)
+        python = plan.python and pool.submit(_environment, plan, plan.python, tree)
         runtimes = {
-            name: pool.submit(later, ensure_runtime, name, runtime, plan.python, host.tools)
+            name: pool.submit(ensure_runtime, name, runtime, plan.python, host.tools, cache)
             for name, runtime in plan.runtimes.items()
         }
         _finish([job for job in (binary, python, *runtimes.values()) if job], cache)
@@ -78,16 +72,36 @@ def prepare(
         for note in (*_other_python(plan, plan.python, environment, cache), *environment.notes):
             notes.append(note)
             console.warn(note)
-    return Prepared(
-        tree=tree,
+        tree = tree.beside(f for f in environment.editables if not f.is_relative_to(plan.root))
+    declared = declared_inputs(plan, tree)
+    prepared = Prepared(
+        tree=tree.including(declared),
         tools=host.tools,
         environment=environment,
         binary=used,
         runtimes={name: job.result() for name, job in runtimes.items()},
         scratch=cache.work_folder("tier", plan.root, plan.variant.tier),
         bytecode=cache.work_folder("bytecode"),
+        declared=declared,
         notes=notes,
         seconds=time.monotonic() - started,
+    )
+    return prepared._replace(fingerprint=_fingerprint(plan, prepared))
+
+
+def _fingerprint(plan: Plan, prepared: Prepared) -> Fingerprint:
+    """A new kind of input goes here. `--cached`, `--affected` and the flaky mark then follow it."""
+    return Fingerprint.of(
+        {
+            "nox-tiers": VERSION,
+            "the platform": plan.platform.name,
+            "the config": plan.config_hash,
+            "a variable from your shell": plan.passed_values(os.environ),
+            "the Python environment": prepared.environment and prepared.environment.digest,
+            BINARY: prepared.binary and prepared.binary.signature,
+            "a runtime": {name: runtime.digest for name, runtime in prepared.runtimes.items()},
+            "a tool": {tool.name: tool.signature for tool in prepared.tools},
+        }
     )
 
 
@@ -106,13 +120,11 @@ def _finish(jobs: list["Future[Any]"], cache: Cache) -> None:
             wait(jobs, timeout=0.1)
 
 
-def _environment(
-    plan: Plan, python: Python, packages: Sequence[str], tree: Tree, cache: Cache
-) -> Environment:
+def _environment(plan: Plan, python: Python, tree: Tree) -> Environment:
     interpreter = interpreter_for(tree, python, strict=plan.strict)
-    environment = ensure_environment(tree, python, interpreter, packages, strict=plan.strict)
+    environment = ensure_environment(tree, python, interpreter, plan.packages, strict=plan.strict)
     version = environment.packages.get("pytest", "")
-    if "pytest" in packages and int(version.partition(".")[0]) < _OLDEST_PYTEST:
+    if "pytest" in plan.packages and int(version.partition(".")[0]) < _OLDEST_PYTEST:
         raise PrerequisiteError(
             f"The project has pytest {version}. A tier needs pytest {_OLDEST_PYTEST} or later.",
             'Raise its pin, or run it as it is with `command = ["pytest", ...]`.',

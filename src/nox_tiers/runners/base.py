@@ -1,8 +1,6 @@
 """What every runner offers, and the steps that come before any of them."""
 
 import time
-from collections.abc import Callable, Iterable, Mapping
-from pathlib import Path
 from typing import Protocol
 
 import msgspec
@@ -11,30 +9,45 @@ from nox_tiers.runners.outcome import Attempt, Outcome
 from nox_tiers.sandbox.enter import Sandbox
 from nox_tiers.system.errors import PrerequisiteError
 
+SELECTION_CHANGED = "its selection was changed"
+
+
+class Choice(msgspec.Struct, frozen=True, kw_only=True):
+    """Which of the tier's tests to run, and what earlier runs tell of them."""
+
+    only: list[str] | None = None
+    """The ids of the only tests to run."""
+    collect_all: bool = False
+    """`only` merely filters the tier's own selection: no id reaches the runner as a path."""
+    keep_order: bool = False
+    """Run `only` in its order."""
+    left_out_files: list[str] = []
+    left_out_tests: list[str] = []
+    first: list[str] = []
+    """The tests that failed last time."""
+    seconds: dict[str, float] = {}
+    earlier_failures: dict[str, Attempt] = {}
+    """Those of earlier runs in which nothing was different."""
+
+    @property
+    def is_whole(self) -> bool:
+        return self.only is None and not self.left_out_files and not self.left_out_tests
+
 
 class Runner(Protocol):
     own: list[str]
     """The words of its command that come from the config. Placeholders are still to be filled."""
     given: list[str]
     """The words that come from the caller, which are never read for placeholders."""
-    packages: list[str]
-    """What the Python environment needs for it."""
     workers: int
-    partial: str | None
-    """Why the run is no proof of the tier, as far as that is known before it starts."""
+    narrowed: str | None
+    """How the caller's arguments change what runs, as far as that is known before it starts."""
     writes_for_the_caller: bool
 
-    def settings_files(self, tests: Iterable[str]) -> Iterable[Path]:
-        """The files, present or not, from which it would take settings for these tests."""
-
-    def run(self, box: Sandbox, deadline: float | None, earlier: Mapping[str, Attempt]) -> Outcome:
-        """`earlier` holds the failures of earlier runs in which nothing was different."""
+    def run(self, box: Sandbox, deadline: float | None) -> Outcome: ...
 
 
-Execute = Callable[[Runner, Sandbox, Mapping[str, Attempt]], Outcome]
-
-
-def run_tests(runner: Runner, box: Sandbox, earlier: Mapping[str, Attempt]) -> Outcome:
+def run_tests(runner: Runner, box: Sandbox) -> Outcome:
     """Start the services, then run `before` and the runner on the tier's clock."""
     try:
         ending = box.start_services()
@@ -43,9 +56,9 @@ def run_tests(runner: Runner, box: Sandbox, earlier: Mapping[str, Attempt]) -> O
         if ending.succeeded:
             ending = box.run_all("before", box.plan.settings.before, deadline)
         if not ending.succeeded:
-            return Outcome(ending=ending, partial=runner.partial)
-        outcome = runner.run(box, deadline, earlier)
+            return Outcome(ending=ending, narrowed=runner.narrowed)
+        outcome = runner.run(box, deadline)
     except PrerequisiteError as error:
-        return Outcome(error=str(error), partial=runner.partial)
+        return Outcome(error=str(error), narrowed=runner.narrowed)
     ending = outcome.ending._replace(problem=outcome.ending.problem or box.services.casualty())
     return msgspec.structs.replace(outcome, ending=ending, seconds=time.monotonic() - started)

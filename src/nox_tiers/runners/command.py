@@ -1,11 +1,11 @@
 """Any other runner: a command, judged by its exit code and by its JUnit file if it has one."""
 
-from collections.abc import Iterable, Mapping
 from pathlib import Path
 
-from nox_tiers.plan import SELECTION_CHANGED, Plan
+from nox_tiers.plan import Plan
+from nox_tiers.runners.base import SELECTION_CHANGED
 from nox_tiers.runners.junit import count, failed_names, read_report, skip_reasons
-from nox_tiers.runners.outcome import Attempt, Outcome
+from nox_tiers.runners.outcome import Outcome
 from nox_tiers.sandbox.enter import Sandbox
 from nox_tiers.system import process
 from nox_tiers.system.errors import UsageError
@@ -30,14 +30,10 @@ class CommandRunner:
                 "Drop it, or put `--` before it to hand it to the runner.",
             )
         self.own, self.given = [*command, *plan.settings.args], options.runner_args
-        self.packages: list[str] = []
         self.workers = plan.workers
-        self.partial = SELECTION_CHANGED if self.given else plan.partial
+        self.narrowed = SELECTION_CHANGED if self.given else None
 
-    def settings_files(self, tests: Iterable[str]) -> Iterable[Path]:
-        return ()
-
-    def run(self, box: Sandbox, deadline: float | None, earlier: Mapping[str, Attempt]) -> Outcome:
+    def run(self, box: Sandbox, deadline: float | None) -> Outcome:
         declared = box.plan.settings.junit
         junit = box.plan.root / box.filled([declared])[0] if declared else None
         left_over = _signature(junit)
@@ -45,14 +41,14 @@ class CommandRunner:
         box.supervisor.output.say(f"$ {process.quote(command)}")
         ending = box.supervisor.run(command, deadline, attended=box.plan.options.interactive)
         if not junit:
-            return Outcome(ending=ending, partial=self.partial)
+            return Outcome(ending=ending, narrowed=self.narrowed)
         if junit != box.folders.junit and _signature(junit) not in (None, left_over):
             box.folders.junit.write_bytes(junit.read_bytes())
             box.secrets.masker.copy(box.folders.junit, junit)
         cases, unreadable = read_report(box.folders.junit, declared, from_pytest=False)
         return Outcome(
             ending=ending,
-            partial=self.partial,
+            narrowed=self.narrowed,
             counts=count(cases),
             failed=failed_names(cases),
             skips=skip_reasons(cases),

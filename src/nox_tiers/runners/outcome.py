@@ -94,7 +94,8 @@ class Outcome(msgspec.Struct, frozen=True, kw_only=True):
     """Why a command could not be started."""
     seconds: float | None = None
     """The time on the tier's clock, or None if the runner never started."""
-    partial: str | None = None
+    narrowed: str | None = None
+    """How the caller's arguments changed what ran, or how it was judged."""
     counts: Counts | None = None
     """None if the runner does not count its tests."""
     failed: list[str] = []

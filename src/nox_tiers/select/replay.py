@@ -13,13 +13,19 @@ from nox_tiers.config.project import Project, Variant
 from nox_tiers.history.cases import is_flaky, never_finished, recorded
 from nox_tiers.history.report import RunOptions
 from nox_tiers.history.stored import Run
+from nox_tiers.plan import Plan
+from nox_tiers.provision.prepare import Prepared
+from nox_tiers.runners.base import Choice
 from nox_tiers.runners.choose import can_collect
 from nox_tiers.runners.outcome import CaseOutcome, Result, Results
+from nox_tiers.select.differences import differences
+from nox_tiers.select.selection import Selection
+from nox_tiers.system import console, process
 from nox_tiers.system.errors import UsageError
 
 # Many of pytest's options load code (-p, -W, -c, -o) or write and delete (--basetemp, --junitxml),
 # and -m or a path could reach tests that the tier leaves out. So only these are repeated.
-_HARMLESS = re.compile(
+_TRUSTED = re.compile(
     r"-[vqxsl]+|--(verbose|quiet|exitfirst|showlocals|full-trace)"
     r"|--maxfail[= ]\d{1,6}|--(tb|capture|dist)[= ][a-z-]+|-k[= ]\w[\w .()\[\]-]*",
     re.ASCII,
@@ -27,6 +33,8 @@ _HARMLESS = re.compile(
 
 
 class Replay(NamedTuple):
+    earlier: Run
+    in_order: bool
     variant: Variant
     tests: list[str] | None
     """None for all that the tier, or the shard, selects here."""
@@ -37,18 +45,46 @@ class Replay(NamedTuple):
 
 
 def replay_of(project: Project, run: Run, *, whole_shard: bool) -> Replay:
-    variant, options = _variant(project, run), run.report.options or RunOptions()
+    variant = _variant(project, run)
+    options = run.report.options or RunOptions()
     words = _own_options(options, whole_shard=whole_shard)
     if run.report.shard:
         _check([f"--shard={run.shard}"], run)
     _check(words, run)
     if not can_collect(variant):  # nobody knows what an argument means to another runner
-        return Replay(variant, None, words, [], options.runner_args)
+        return Replay(run, False, variant, None, words, [], options.runner_args)
     results = recorded(run) or Results()
     tests = _in_order(results) if whole_shard else _failed(results)
     if not tests and run.report.shard:
         words.append(f"--shard={run.shard}")
-    return Replay(variant, tests or None, words, *_sifted(options.runner_args))
+    in_order = whole_shard and bool(tests)
+    if in_order:
+        words.append("--workers=1")
+    return Replay(run, in_order, variant, tests or None, words, *_sifted(options.runner_args))
+
+
+def select_replay(plan: Plan, prepared: Prepared, replay: Replay) -> Selection:
+    """Its heading shows how this machine differs from that of the stored run."""
+    found = differences(replay.earlier.report, plan, prepared)
+    lines = ["Nothing that the report records differs."]
+    if found.different:
+        lines = console.columns(("Differs", "That run", "Here"), found.different)
+    if found.same:
+        lines.append(f"The same: {', '.join(found.same)}")
+    if found.unknown:
+        lines.append(f"Not in its report: {', '.join(found.unknown)}")
+    if replay.left_out:
+        lines.append(f"Not repeated: {process.quote(replay.left_out)}")
+        lines.append("  If you trust these arguments for the runner, add them after `--`.")
+    if replay.tests is None:
+        lines.append("It names no test to choose, so all of it runs.")
+    else:
+        order = ", in its order" if replay.in_order else ""
+        lines.append(f"Running {console.counted(len(replay.tests), 'test')}{order}.")
+    return Selection(
+        choice=Choice(only=replay.tests, collect_all=True, keep_order=replay.in_order),
+        heading="\n".join(f"  {line}" for line in lines),
+    )
 
 
 def _variant(project: Project, run: Run) -> Variant:
@@ -100,15 +136,16 @@ def _in_order(results: Results) -> list[str]:
 
 
 def _sifted(words: Sequence[str]) -> tuple[list[str], list[str]]:
-    """The harmless arguments, and the others."""
-    harmless: list[str] = []
-    others, rest = list[str](), list(words)
+    """The trusted arguments, and the others."""
+    trusted: list[str] = []
+    others: list[str] = []
+    rest = list(words)
     while rest:
         word = rest.pop(0)
-        if _HARMLESS.fullmatch(word):
-            harmless.append(word)
-        elif rest and " " not in word and _HARMLESS.fullmatch(f"{word} {rest[0]}"):
-            harmless += [word, rest.pop(0)]
+        if _TRUSTED.fullmatch(word):
+            trusted.append(word)
+        elif rest and " " not in word and _TRUSTED.fullmatch(f"{word} {rest[0]}"):
+            trusted += [word, rest.pop(0)]
         else:
             others.append(word)
-    return harmless, others
+    return trusted, others

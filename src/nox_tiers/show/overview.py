@@ -1,7 +1,7 @@
 """`tiers report` in a terminal: the last runs, their failures, flaky tests and slowest tests."""
 
 import heapq
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from pathlib import Path
 
 from nox_tiers.history.cases import never_finished, tests_of
@@ -20,7 +20,7 @@ _LONGEST_MESSAGE = 200
 def show(root: Path, stored: Stored) -> None:
     latest = stored.latest
     tests = [(run, tests_of(run)) for run in latest]
-    lines = list(_runs(latest, stored.runs))
+    lines = _runs(latest, stored.runs)
     for run, results in tests:
         if run.report.status != Status.PASSED:
             lines += _failures(root, run, results)
@@ -31,13 +31,7 @@ def show(root: Path, stored: Stored) -> None:
     console.say(f"{wording.headline(latest)}.", "red" if failed else "")
 
 
-def columns(header: Sequence[str], rows: Sequence[Sequence[str]]) -> Iterator[str]:
-    widths = [max(map(len, column)) for column in zip(header, *rows, strict=True)]
-    for row in (header, *rows):
-        yield "  ".join(map(str.ljust, row, widths)).rstrip()
-
-
-def _runs(latest: list[Run], all_runs: list[Run]) -> Iterator[str]:
+def _runs(latest: list[Run], all_runs: list[Run]) -> list[str]:
     rows = []
     for run in latest:
         report, counts = run.report, run.report.counts
@@ -55,7 +49,7 @@ def _runs(latest: list[Run], all_runs: list[Run]) -> Iterator[str]:
             )
         )
     header = ("Run", "Status", "Passed", "Failed", "Skipped", "Time", "Started (UTC)", "Commit")
-    return columns((*header, "Red runs"), rows)
+    return console.columns((*header, "Red runs"), rows)
 
 
 def _failures(root: Path, run: Run, results: Results) -> Iterator[str]:
@@ -88,7 +82,7 @@ def _flaky(runs: list[Run]) -> Iterator[str]:
         for flake in found[:_MOST_LISTED]
     ]
     yield ""
-    yield from columns(("Failed", "Flaky test", "Run"), rows)
+    yield from console.columns(("Failed", "Flaky test", "Run"), rows)
     if len(found) > _MOST_LISTED:
         yield f"... and {len(found) - _MOST_LISTED} more"
 
@@ -98,4 +92,4 @@ def _slowest(tests: list[tuple[Run, Results]]) -> Iterator[str]:
     slowest = heapq.nlargest(_SLOWEST, timed)
     if rows := [(f"{seconds:.2f}s", test, target) for seconds, test, target in slowest]:
         yield ""
-        yield from columns(("Time", "Slowest test", "Run"), rows)
+        yield from console.columns(("Time", "Slowest test", "Run"), rows)

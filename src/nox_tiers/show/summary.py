@@ -3,19 +3,20 @@
 import textwrap
 from collections.abc import Iterator, Sequence
 
-from nox_tiers.config.noxfile import tier_command
 from nox_tiers.history.report import Report, Status
 from nox_tiers.judge.verdict import Verdict
 from nox_tiers.plan import Plan
 from nox_tiers.runners.outcome import Counts, Result
-from nox_tiers.system import console, process
+from nox_tiers.show.wording import rerun_command, status_of
+from nox_tiers.system import console
 
 _COLOURS = {Status.PASSED: "green", Status.NOT_RUN: "yellow"}
-_SHOWN_REASONS, _MOST_STACKS = 12, 5
+_SHOWN_REASONS = 12
+_MOST_STACKS = 5
 _MOST_ANNOTATIONS = 10  # GitHub shows no more for one step
 
 
-def summarize(plan: Plan, report: Report, verdict: Verdict) -> None:
+def show(plan: Plan, report: Report, verdict: Verdict) -> None:
     headline = f"{plan.variant.session}: {_headline(report)}"
     body = "\n".join(_details(plan, report, verdict))
     console.say(f"\n{headline}", _COLOURS.get(report.status, "red"))
@@ -71,8 +72,13 @@ def _how_flaky(result: Result) -> str:
 
 def _failure_rates(verdict: Verdict, repetitions: int) -> Iterator[str]:
     yield f"Failure rates, with --repeat {repetitions}:"
-    for test, failures, runs in verdict.rates:
-        yield f"  {failures / runs:4.0%}  {failures}/{runs}  {test}"
+    rates = []
+    for result in (*verdict.failures, *verdict.flaky):
+        failures = sum(bool(attempt.failure) for attempt in result.attempts)
+        if failures:
+            rates.append((failures / len(result.attempts), failures, result))
+    for rate, failures, result in sorted(rates, key=lambda each: -each[0]):
+        yield f"  {rate:4.0%}  {failures}/{len(result.attempts)}  {result.test}"
     if steady := verdict.counts.passed - verdict.counts.flaky:
         yield f"    0%  {console.counted(steady, 'test')} that always passed"
 
@@ -84,7 +90,7 @@ def tabulate(runs: Sequence[tuple[str, Report]]) -> None:
         [
             (
                 name,
-                _status(report),
+                status_of(report, with_shard=True),
                 *map(str, (report.counts.passed, report.counts.failed, report.counts.skipped)),
                 console.duration(report.timings.get("total", 0)),
             )
@@ -93,30 +99,8 @@ def tabulate(runs: Sequence[tuple[str, Report]]) -> None:
     )
 
 
-def rerun_command(plan: Plan, *first: str) -> str:
-    """A command that repeats the run from the folder where it was started."""
-    options, typed = plan.options, [*first, *plan.options.typed]
-    if first and options.cached:  # the failures alone are never cached
-        typed.remove("--cached")
-    words = options.rerun or tier_command(plan.root, plan.variant, typed)
-    if not options.rerun and options.cwd.resolve() != plan.root:  # nox looks only where it is
-        rows = [f"--row={name}={value}" for name, value in plan.variant.row.items()]
-        words = ["tiers", "run", plan.variant.tier, *rows, *typed]
-    # A row's name holds single quotes, and every shell takes it in double ones.
-    is_row = f"({plan.variant.arguments})"
-    return " ".join(f'"{w}"' if w.endswith(is_row) else process.quote([w]) for w in words)
-
-
-def _status(report: Report) -> str:
-    marks = [mark for mark in ("cached", "partial") if getattr(report, mark)]
-    if report.shard:
-        marks.append(f"shard {report.shard}")
-    status = "not run" if report.status == Status.NOT_RUN else report.status
-    return f"{status} ({', '.join(marks)})" if marks else status
-
-
 def _headline(report: Report) -> str:
-    parts = [_status(report)]
+    parts = [status_of(report, with_shard=True)]
     if report.counts != Counts():
         parts.append(str(report.counts))
     if "tests" in report.timings:

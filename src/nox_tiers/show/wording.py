@@ -1,4 +1,4 @@
-"""What the terminal and the page both say of stored runs."""
+"""What the summary, the overview and the page all say of a run."""
 
 import re
 from collections.abc import Callable, Sequence
@@ -8,15 +8,18 @@ from nox_tiers.config.noxfile import tier_command
 from nox_tiers.history.cases import damage, recorded
 from nox_tiers.history.report import Report, Status
 from nox_tiers.history.stored import Run, missing_shards
+from nox_tiers.plan import Plan
 from nox_tiers.system import console, process
 
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 _COLOUR_CODE = re.compile(r"(?:\x1b|#x1B)\[[0-9;]*m")  # the second is how pytest's JUnit spells it
 
 
-def status_of(report: Report) -> str:
+def status_of(report: Report, *, with_shard: bool = False) -> str:
     marks = [mark for mark in ("cached", "partial") if getattr(report, mark)]
-    status = report.status.replace("-", " ")
+    if with_shard and report.shard:
+        marks.append(f"shard {report.shard}")
+    status = "not run" if report.status == Status.NOT_RUN else report.status
     return f"{status} ({', '.join(marks)})" if marks else status
 
 
@@ -47,6 +50,21 @@ def caveats(runs: Sequence[Run]) -> list[str]:
     if len({code_of(run.report) for run in runs}) > 1:
         found.append("These runs did not all test the same code.")
     return found
+
+
+def rerun_command(plan: Plan, *first: str) -> str:
+    """A command that repeats the run from the folder where it was started."""
+    options = plan.options
+    typed = [*first, *options.typed]
+    if first and options.cached:  # the failures alone are never cached
+        typed.remove("--cached")
+    words = options.rerun or tier_command(plan.root, plan.variant, typed)
+    if not options.rerun and options.cwd.resolve() != plan.root:  # nox looks only where it is
+        rows = [f"--row={name}={value}" for name, value in plan.variant.row.items()]
+        words = ["tiers", "run", plan.variant.tier, *rows, *typed]
+    # A row's name holds single quotes, and every shell takes it in double ones.
+    is_row = f"({plan.variant.arguments})"
+    return " ".join(f'"{w}"' if w.endswith(is_row) else process.quote([w]) for w in words)
 
 
 def rerun_commands(root: Path, run: Run) -> Callable[[str | None], str]:

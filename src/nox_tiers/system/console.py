@@ -79,10 +79,13 @@ def ignoring(*errors: type[BaseException]) -> Iterator[None]:
 
 
 def table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
-    """Aligned columns that are never wrapped or cut, so that they can be searched."""
+    say("\n".join(columns(header, rows)))
+
+
+def columns(header: Sequence[str], rows: Sequence[Sequence[str]]) -> list[str]:
+    """Aligned, and never wrapped or cut, so that they can be searched."""
     widths = [max(map(len, column)) for column in zip(header, *rows, strict=True)]
-    for row in (header, *rows):
-        say("  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)).rstrip())
+    return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in (header, *rows)]
 
 
 def counted(number: int, noun: str) -> str:

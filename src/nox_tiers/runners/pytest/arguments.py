@@ -7,8 +7,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from nox_tiers.config.schema.tier import Settings
-from nox_tiers.plan import SELECTION_CHANGED, Plan
+from nox_tiers.plan import Plan
 from nox_tiers.provision.python.environment import PROBE
+from nox_tiers.runners.base import SELECTION_CHANGED, Choice
 from nox_tiers.system.errors import UsageError
 
 _JUNIT = ("--junitxml", "--junit-xml")
@@ -37,8 +38,9 @@ class CommandLine(NamedTuple):
     workers: int
     defaults: list[list[str]]
     """Options in `own` that yield to the same option in the project's `addopts`."""
-    partial: str | None
-    looks_partial: bool
+    choice: Choice
+    narrowed: str | None
+    looks_narrowed: bool
     junit_copy: Path | None
     paths: list[str]
     """The files, folders and tests that the caller named."""
@@ -50,7 +52,7 @@ class _Argument(NamedTuple):
     words: list[str]
 
 
-def command_line(plan: Plan) -> CommandLine:
+def command_line(plan: Plan, choice: Choice) -> CommandLine:
     root, settings, options, workers = plan.root, plan.settings, plan.options, plan.workers
     arguments = list(_parse(options.runner_args))
     used = {argument.option: argument.value for argument in arguments}
@@ -59,7 +61,7 @@ def command_line(plan: Plan) -> CommandLine:
     if options.shard and "--splits" in used:
         raise UsageError("--shard and --splits would split the tests twice.", "Drop one of them.")
 
-    rerun = (plan.only_tests or []) if settings.paths and not options.collect_all else []
+    rerun = (choice.only or []) if settings.paths and not choice.collect_all else []
     given = sorted({test.partition("::")[0] for test in rerun})
     has_paths, paths = bool(given), []
     for before, argument in itertools.pairwise([_Argument("", "", []), *arguments]):
@@ -75,7 +77,7 @@ def command_line(plan: Plan) -> CommandLine:
     chosen = next((used[option] for option in _WORKERS if option in used), None)
     if chosen is not None:
         workers = max(1, int(chosen)) if chosen.isdecimal() else max(2, workers)
-    elif options.interactive or options.keep_order or options.workers:
+    elif options.interactive or options.workers:
         own += ["-n", str(workers) if workers > 1 else "0"]  # the project may ask for others
     elif workers > 1:
         defaults.append(["-n", str(workers)])
@@ -88,22 +90,22 @@ def command_line(plan: Plan) -> CommandLine:
     own += [word for words in defaults for word in words]
     own += [*_selection(settings, has_paths), *settings.args]
     expected = [*arguments, *_parse(_passed_addopts(plan))]
-    looks_partial = not all(_is_neutral(each) or _is_free_coverage(each, plan) for each in expected)
-    partial = SELECTION_CHANGED if has_paths else _passed_setting(plan)
+    looks_narrowed = not all(
+        _is_neutral(each) or _is_free_coverage(each, plan) for each in expected
+    )
+    narrowed = SELECTION_CHANGED if paths else _passed_setting(plan)
     if settings.min_coverage is not None and not options.interactive:
         own.append("--cov")
-        if (
-            options.shard or partial or options.affected
-        ):  # a part cannot reach the floor of the whole
+        if options.shard or narrowed or not choice.is_whole:  # a part cannot reach the floor
             own.append("--cov-fail-under=0")
     own.append("--junitxml={evidence}/junit.xml")
     copy = next((options.cwd / used[option] for option in _JUNIT if option in used), None)
-    return CommandLine(own, given, workers, defaults, partial, looks_partial, copy, paths)
+    return CommandLine(own, given, workers, defaults, choice, narrowed, looks_narrowed, copy, paths)
 
 
 def decisive_words(plan: Plan) -> list[str]:
     """Those of the caller's arguments that may change which tests run, or how they end."""
-    arguments = _parse(command_line(plan).given)
+    arguments = _parse(command_line(plan, Choice()).given)
     return [word for each in arguments if not _is_neutral(each) for word in each.words]
 
 

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from nox_tiers.config.schema.base import seconds
+from nox_tiers.runners.base import Choice
 from nox_tiers.runners.pytest import durations
 from nox_tiers.runners.pytest.arguments import CommandLine
 from nox_tiers.sandbox.bytecode import bytecode_of
@@ -17,7 +18,9 @@ from nox_tiers.system.files import digest_of, write_atomically
 
 def probed_command(box: Sandbox, line: CommandLine, folder: Path, **overrides: object) -> list[str]:
     """The whole command. Its probe records into `folder`."""
-    plan, scratch, own = box.plan, box.prepared.scratch, box.filled(line.own)
+    plan = box.plan
+    choice = line.choice
+    own = box.filled(line.own)
     shard, committed = plan.options.shard, durations.committed(plan)
     passed = plan.variables.get("PYTEST_ADDOPTS")
     settings = {
@@ -34,10 +37,10 @@ def probed_command(box: Sandbox, line: CommandLine, folder: Path, **overrides: o
         "adds_coverage": "--cov" in own,
         "shard": shard and (shard.index, shard.total),
         "durations": committed if shard else {},
-        "timings": committed | durations.local(scratch) if line.workers > 1 else {},
-        "only": plan.only_tests,
-        "choice": plan.choice and plan.choice._asdict(),
-        "keep_order": plan.options.keep_order,
+        "timings": committed | choice.seconds if line.workers > 1 else {},
+        "only": choice.only,
+        "choice": _for_affected(choice) if plan.options.affected else None,
+        "keep_order": choice.keep_order,
         "other_tiers": plan.other_tiers,
         "test_timeout": test_timeout(box),
         "deadline": None,
@@ -45,6 +48,15 @@ def probed_command(box: Sandbox, line: CommandLine, folder: Path, **overrides: o
     }
     write_atomically(folder / "settings.json", json.dumps(settings | overrides).encode())
     return [*own, f"--tiers-probe={folder / 'settings.json'}", *line.given]
+
+
+def _for_affected(choice: Choice) -> dict[str, object]:
+    return {
+        "spared_files": choice.left_out_files,
+        "spared_tests": choice.left_out_tests,
+        "failed": choice.first,
+        "seconds": choice.seconds,
+    }
 
 
 def kept_cache(box: Sandbox) -> Path:

@@ -1,19 +1,18 @@
 """Running pytest with our probe, and reading what both wrote."""
 
-import os
 import shutil
 import time
-from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
 import msgspec
 
 from nox_tiers.config.options import Parser, add_run_options
-from nox_tiers.plan import SELECTION_CHANGED, Plan
+from nox_tiers.plan import Plan
 from nox_tiers.runners import coverage
+from nox_tiers.runners.base import SELECTION_CHANGED, Choice
 from nox_tiers.runners.junit import failed_names, read_report
-from nox_tiers.runners.outcome import Attempt, Outcome, Span
+from nox_tiers.runners.outcome import Outcome, Span
 from nox_tiers.runners.pytest import durations, probing
 from nox_tiers.runners.pytest.amend import amend_junit
 from nox_tiers.runners.pytest.arguments import command_line
@@ -28,11 +27,6 @@ from nox_tiers.system.files import walk
 
 _BAD_USAGE, _NOTHING_COLLECTED = 4, 5  # pytest's exit codes
 _COLLECTION_SECONDS = 900
-# The probe tells which files a run loaded. These are the ones that could be new since then.
-_SETTINGS_FILES = (
-    *("conftest.py", "__init__.py", "pyproject.toml", "tox.ini", "setup.cfg", ".coveragerc"),
-    *("pytest.ini", ".pytest.ini", "pytest.toml", ".pytest.toml"),
-)
 
 
 class _Round(NamedTuple):
@@ -46,27 +40,27 @@ class _Round(NamedTuple):
 
 
 class PytestRunner:
-    def __init__(self, plan: Plan) -> None:
-        self._plan, self._line = plan, command_line(plan)
-        self.own, self.given, self.workers = self._line.own, self._line.given, self._line.workers
+    def __init__(self, plan: Plan, choice: Choice) -> None:
+        self._plan = plan
+        self._choice = choice
+        self._line = command_line(plan, choice)
+        self.own = self._line.own
+        self.given = self._line.given
+        self.workers = self._line.workers
         self.writes_for_the_caller = bool(self._line.junit_copy or plan.options.save_durations)
-        self._surely_partial = plan.partial or self._line.partial
-        self.partial = self._surely_partial
-        if self._line.looks_partial and not self.partial:
-            self.partial = SELECTION_CHANGED
-        self.packages = ["pytest", "pytest-xdist"]
-        if plan.settings.min_coverage is not None:
-            self.packages.append("pytest-cov")
-        if plan.retries:
-            self.packages.append("pytest-rerunfailures")
+        self.narrowed = self._line.narrowed
+        if self._line.looks_narrowed and not self.narrowed:
+            self.narrowed = SELECTION_CHANGED
 
-    def run(self, box: Sandbox, deadline: float | None, earlier: Mapping[str, Attempt]) -> Outcome:
-        workers = paid_workers(self._plan, self._line.paths, box.prepared.scratch)
+    def run(self, box: Sandbox, deadline: float | None) -> Outcome:
+        workers = paid_workers(self._plan, self._choice, self._line.paths)
         if workers < self._plan.workers:
-            self._line = command_line(msgspec.structs.replace(self._plan, workers=workers))
-        ending = Ending(0) if self.partial else probing.warm_bytecode(box, self._line, deadline)
-        if not ending.succeeded:
-            return Outcome(ending=ending, partial=self.partial)
+            fewer = msgspec.structs.replace(self._plan, workers=workers)
+            self._line = command_line(fewer, self._choice)
+        if self._choice.is_whole and not self.narrowed:
+            ending = probing.warm_bytecode(box, self._line, deadline)
+            if not ending.succeeded:
+                return Outcome(ending=ending)
         rounds: list[_Round] = []
         for _ in range(self._plan.options.repeat or 1):
             rounds.append(self._round(box, len(rounds), deadline))
@@ -77,13 +71,7 @@ class PytestRunner:
                 break
             if self._plan.timeout:  # each repetition has the whole limit
                 deadline = time.monotonic() + self._plan.timeout
-        return self._outcome(box, rounds, earlier)
-
-    def settings_files(self, tests: Iterable[str]) -> Iterator[Path]:
-        """Where pytest looks for its config, and for a conftest.py, on the way to the tests."""
-        paths = [Path(os.path.normpath(self._plan.root / path)) for path in tests]
-        for folder in {folder for path in paths for folder in (path, *path.parents)}:
-            yield from (folder / name for name in _SETTINGS_FILES)
+        return self._outcome(box, rounds)
 
     def collect(self, box: Sandbox) -> dict[str, list[str]]:
         """The id of each selected test, with the names of its markers. No test runs."""
@@ -127,17 +115,18 @@ class PytestRunner:
         _keep_cache(box, folder / "pytest-cache" / "v")
         return _Round(ending, recording, running or recording.running, rest)
 
-    def _outcome(
-        self, box: Sandbox, rounds: list[_Round], earlier: Mapping[str, Attempt]
-    ) -> Outcome:
+    def _outcome(self, box: Sandbox, rounds: list[_Round]) -> Outcome:
         plan, first, junit = self._plan, rounds[0].recording, box.folders.junit
         recordings = [each.recording for each in rounds]
         # Every shard collects every file. A skipped module counts once, in the first.
         is_first = not plan.options.shard or plan.options.shard.index == 1
         results, counts, skips = tally(
-            recordings, rounds[-1].running, earlier, count_skipped_files=is_first
+            recordings,
+            rounds[-1].running,
+            self._choice.earlier_failures,
+            count_skipped_files=is_first,
         )
-        durations.record(plan, box.prepared.scratch, results, box.secrets.masker)
+        durations.save(plan, results, box.secrets.masker)
         if unusual := [r for r in results.results if len(r.attempts) > 1 or len(rounds) > 1]:
             amend_junit(junit, unusual)
         copy = self._line.junit_copy or (plan.root / first.junit if first.junit else None)
@@ -152,7 +141,7 @@ class PytestRunner:
         measured = box.folders.evidence / "coverage.json"
         return Outcome(
             ending=ending,
-            partial=self._why_partial(first),
+            narrowed=self._how_narrowed(first),
             counts=counts,
             failed=[result.test for result in results.failures] or failed_names(cases),
             skips=skips,
@@ -171,10 +160,10 @@ class PytestRunner:
             ],
         )
 
-    def _why_partial(self, recording: Recording) -> str | None:
+    def _how_narrowed(self, recording: Recording) -> str | None:
         """pytest's own parser has the last word on what the caller's arguments changed."""
-        if self._surely_partial or recording.changed is None:
-            return self.partial
+        if self._line.narrowed or recording.changed is None:
+            return self.narrowed
         if recording.changed:
             return f"{', '.join(recording.changed)} changed its selection or how it is judged"
         return None

@@ -6,33 +6,26 @@ import sys
 from typing import Any
 
 from nox_tiers.cache.store import Cache
-from nox_tiers.inputs.tree import snapshot
-from nox_tiers.judge.provenance import Inputs
+from nox_tiers.history.history import History
 from nox_tiers.plan import Plan
 from nox_tiers.provision.prepare import prepare
-from nox_tiers.runners.choose import runner_for
 from nox_tiers.select.affected.selection import Selection
 from nox_tiers.select.affected.session import NO_RECORD, Affected, store_for
 from nox_tiers.system import console
-from nox_tiers.system.masking import Masker
 
 
 def explain(plan: Plan) -> dict[str, Any]:
     """It fills the cache as a run would: only that shows whether the environment or the binary
     has changed. The project and the record stay as they are."""
-    runner, secrets = runner_for(plan), plan.secret_values(os.environ)
-    console.hide(secrets)
+    console.hide(plan.secret_values(os.environ))
     with Cache() as cache:
         selection = Selection(everything=NO_RECORD)
         notes = [selection.headline(0, 0)]
         if store_for(plan, cache).exists():
-            tree = snapshot(plan.root, cache, has_checkout=plan.has_checkout)
             with contextlib.redirect_stdout(sys.stderr):  # which may be JSON
-                prepared = prepare(plan, runner.packages, tree, cache, quiet=True)
-            affected = Affected(
-                plan, prepared, Inputs(plan, runner, prepared).tree, Masker(secrets)
-            )
-            selection, notes = affected.selection, affected.notes()
+                prepared = prepare(plan, cache, quiet=True)
+            affected = Affected(plan, prepared, History(plan.root, plan.variant))
+            selection, notes = affected.found, affected.notes(None)
     if selection.may_find_tests and not selection.everything:
         notes.append("Any new test will run too.")
     return {

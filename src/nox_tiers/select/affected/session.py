@@ -1,21 +1,20 @@
 """One `--affected` run: compare with the record, choose, record, and keep what was learnt."""
 
+import contextlib
 import os
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Iterator
 
 import msgspec
 
 from nox_tiers.cache.store import Cache
-from nox_tiers.history.failing import still_failing
-from nox_tiers.history.report import Status
+from nox_tiers.history.history import History
+from nox_tiers.inputs.fingerprint import BINARY
 from nox_tiers.inputs.tree import Tree
-from nox_tiers.judge.provenance import Provenance
-from nox_tiers.judge.verdict import Verdict, judge_unaffected
-from nox_tiers.plan import Choice, Plan
+from nox_tiers.plan import Plan
 from nox_tiers.provision.prepare import Prepared
-from nox_tiers.runners.base import Execute, Runner, run_tests
+from nox_tiers.runners.base import Choice
 from nox_tiers.runners.choose import can_collect
-from nox_tiers.runners.outcome import Attempt, Outcome
+from nox_tiers.runners.outcome import Outcome, Results
 from nox_tiers.runners.pytest.arguments import decisive_words
 from nox_tiers.sandbox.enter import Sandbox
 from nox_tiers.select.affected import update
@@ -24,96 +23,107 @@ from nox_tiers.select.affected.facts import Numbering
 from nox_tiers.select.affected.journals import Footprints, Journals
 from nox_tiers.select.affected.record import Baseline, Record, Store
 from nox_tiers.select.affected.recording import Recording
-from nox_tiers.select.affected.selection import Selection, select
+from nox_tiers.select.affected.selection import Selection as Found
+from nox_tiers.select.affected.selection import select
 from nox_tiers.select.affected.watched import Watched, write_watched
-from nox_tiers.system import console, git
-from nox_tiers.system.files import digest_of
+from nox_tiers.select.selection import Selection
+from nox_tiers.system import git
 from nox_tiers.system.masking import Masker
-from nox_tiers.system.package import VERSION
 
 NO_RECORD = "there is no record yet"
 _FORMAT = 1  # of the record, and of the rules that fill it
-Test = Callable[[Plan, Execute], tuple[Verdict, Provenance]]
+
+
+def select_affected(plan: Plan, prepared: Prepared, history: History) -> Selection:
+    affected = Affected(plan, prepared, history)
+    found = affected.found
+    choice = Choice(
+        left_out_files=found.spared_files,
+        left_out_tests=found.spared,
+        first=found.failing,
+        seconds={name: affected.record.tests[name].seconds for name in found.chosen},
+    )
+    heading = "" if found.is_empty else affected.notes(None)[0]
+    return Selection(choice=choice, is_empty=found.is_empty, heading=heading, affected=affected)
 
 
 class Affected:
-    def __init__(self, plan: Plan, prepared: Prepared, tree: Tree, masker: Masker) -> None:
+    def __init__(self, plan: Plan, prepared: Prepared, history: History) -> None:
+        tree, masker = prepared.tree, Masker(plan.secret_values(os.environ))
         self._plan, self._prepared, self._tree, self._masker = plan, prepared, tree, masker
-        self._store, failed = store_for(plan, tree.cache), still_failing(plan.root, plan.variant)
-        setting, record = _setting(plan, prepared), self._store.load()
+        self._store, failed = store_for(plan, tree.cache), history.failing() or []
+        setting = {
+            name: each for name, each in prepared.fingerprint.digests.items() if name != BINARY
+        }
+        record = self._store.load()
         self._now = self._as_it_is(record.baseline if record else Baseline())
         everything = self._why_everything(record, setting)
         if record and not everything:
             changes = list(changes_between(record.baseline, self._now, plan.root, self._store))
-            self.selection = select(record, with_mentions(changes, record, plan.root), set(failed))
+            self.found = select(record, with_mentions(changes, record, plan.root), set(failed))
             if changes and (plan.settings.before or plan.settings.after):  # they may fail too
-                self.selection = msgspec.structs.replace(self.selection, may_find_tests=True)
+                self.found = msgspec.structs.replace(self.found, may_find_tests=True)
         else:
-            self.selection = Selection(everything=everything, failing=failed, may_find_tests=True)
+            self.found = Found(everything=everything, failing=failed, may_find_tests=True)
             record = Record(setting=setting)
-        self._record = update.with_debts(record, self.selection, self._now)
+        self.record = update.with_debts(record, self.found, self._now)
         self._is_stale = record.baseline != self._now
-        self._outcome, self._found = Outcome(), Footprints({}, {}, 0)
+        self._footprints = Footprints({}, {}, 0)
         self._numbering = Numbering()
 
-    def run(self, test: Test) -> tuple[Verdict, Provenance]:
-        selection, tests = self.selection, self._record.tests
-        if selection.is_empty:
-            verdict, provenance = judge_unaffected(self._plan), Provenance()
-            if self._is_stale:
-                self._keep_sources()
-                self._store.save(self._record)
-        else:
-            console.say(self.notes()[0])
-            seconds = {name: tests[name].seconds for name in selection.chosen}
-            choice = Choice(selection.spared_files, selection.spared, selection.failing, seconds)
-            plan = msgspec.structs.replace(self._plan, choice=choice)
-            verdict, provenance = test(plan, self._execute)
-            self._remember(verdict)
-        self._tell_the_watcher(provenance.written)
-        notes = [*self.notes(), *verdict.notes]
-        return msgspec.structs.replace(verdict, notes=notes), provenance
-
-    def notes(self) -> list[str]:
+    def notes(self, results: Results | None) -> list[str]:
         """Until pytest has collected the tests, only those on record can be counted."""
-        selection, results, total = self.selection, self._outcome.results, len(self._record.tests)
-        chosen = len(results.assigned if results else selection.chosen)
-        notes = [selection.headline(chosen, total), *selection.remarks()]
-        if self._plan.network_open and not selection.everything:
+        found = self.found
+        chosen = len(found.chosen)
+        tests = set(self.record.tests)
+        if results:
+            chosen = len(results.assigned)
+            uncollected = set(found.spared_files)
+            tests = {test for test in tests if test.partition("::")[0] in uncollected}
+            tests.update(results.selection)
+        notes = [found.headline(chosen, len(tests)), *found.remarks()]
+        if self._plan.uses_network and not found.everything:
             notes.append("Assumed: the network answers as it did before.")
         return notes
 
-    def _execute(self, runner: Runner, box: Sandbox, earlier: Mapping[str, Attempt]) -> Outcome:
+    @contextlib.contextmanager
+    def recording(self, box: Sandbox) -> Iterator[None]:
         environment = self._prepared.environment
         if not environment or not can_collect(self._plan.variant):
-            return run_tests(runner, box, earlier)
+            yield
+            return
         self._keep_sources()
         recording = Recording(box, environment)
         with recording.switched_on():
-            self._outcome = run_tests(runner, box, earlier)
-        facts = (line.decode(errors="surrogatepass") for line in self._record.facts)
+            yield
+        facts = (line.decode(errors="surrogatepass") for line in self.record.facts)
         self._numbering = Numbering(facts)
         journals = Journals(recording.folder, self._numbering)
-        self._found = journals.footprints(recording.own_commands())
-        return self._outcome
+        self._footprints = journals.footprints(recording.own_commands())
 
-    def _remember(self, verdict: Verdict) -> None:
-        outcome, found, tree, mask = self._outcome, self._found, self._tree, self._masker.text
-        if not outcome.results:
-            return  # the old record still holds, and will choose the same tests again
+    def remember(self, outcome: Outcome, written: Iterable[str], *, is_unexplained: bool) -> None:
+        """`is_unexplained`: the run failed, and no test can be blamed, so none is cleared."""
+        if self.found.is_empty and self._is_stale:
+            self._keep_sources()
+            self._store.save(self.record)
+        elif outcome.results and can_collect(self._plan.variant):
+            self._update(outcome, is_unexplained)
+        self._tell_the_watcher(written)
+
+    def _update(self, outcome: Outcome, is_unexplained: bool) -> None:
+        found, tree, mask = self._footprints, self._tree, self._masker.text
         baseline, doubtful = update.watched(self._now, self._numbering, tree, found.began)
-        is_unexplained = verdict.status is Status.FAILED and not verdict.failures
-        if is_unexplained:  # no test can be blamed, so none of them is cleared
+        if is_unexplained:
             doubtful = -1
-        record = update.with_results(self._record, outcome, found, doubtful, mask)
+        record = update.with_results(self.record, outcome, found, doubtful, mask)
         commit = baseline.commit or _commit(tree)
         record = msgspec.structs.replace(
             record,
             baseline=msgspec.structs.replace(baseline, commit=commit),
             complete=record.complete and not is_unexplained,
         )
-        self._record = update.pruned(record, self._numbering.lines, tree, mask)
-        self._store.save(self._record)
+        self.record = update.pruned(record, self._numbering.lines, tree, mask)
+        self._store.save(self.record)
 
     def _as_it_is(self, then: Baseline) -> Baseline:
         tree, binary = self._tree, self._prepared.binary
@@ -140,7 +150,7 @@ class Affected:
 
     def _tell_the_watcher(self, written: Iterable[str]) -> None:
         root, environment = self._plan.root, self._prepared.environment
-        known = map(os.fsdecode, self._record.baseline.files)
+        known = map(os.fsdecode, self.record.baseline.files)
         written = [*written, *(environment.written if environment else ())]
         watched = Watched(
             folders=[str(folder) for folder in (environment.editables if environment else ())],
@@ -158,15 +168,3 @@ def store_for(plan: Plan, cache: Cache) -> Store:
 
 def _commit(tree: Tree) -> str:
     return git.commit(tree.root) or "none"
-
-
-def _setting(plan: Plan, prepared: Prepared) -> dict[str, str]:
-    passed = {name: os.environ[each.source] for name, each in plan.variables.items() if each.source}
-    return {
-        "nox-tiers": VERSION,
-        "the config": plan.config_hash,
-        "the Python environment": prepared.environment.digest if prepared.environment else "",
-        "a variable from your shell": digest_of(passed),
-        "a runtime": digest_of({name: each.digest for name, each in prepared.runtimes.items()}),
-        "a tool": digest_of([(tool.name, tool.signature) for tool in prepared.tools]),
-    }

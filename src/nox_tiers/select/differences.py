@@ -1,13 +1,14 @@
 """How this machine and checkout differ from those of a stored run."""
 
+import os
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 from nox_tiers.history.report import Report
-from nox_tiers.history.setting import passed_names, versions_of
 from nox_tiers.plan import Plan
 from nox_tiers.provision.binary.locate import BinaryUsed
 from nox_tiers.provision.prepare import Prepared
+from nox_tiers.provision.tools import versions_of
 from nox_tiers.system import git
 
 _ABSENT = "none"
@@ -60,7 +61,10 @@ def _topics(
     runtimes = {name: runtime.version for name, runtime in prepared.runtimes.items()}
     yield "runtimes", _by_name("runtime", report.runtimes, runtimes)
     passed = None if report.variables is None else dict.fromkeys(report.variables, "set")
-    yield "passed variables", _by_name("variable", passed, dict.fromkeys(passed_names(plan), "set"))
+    yield (
+        "passed variables",
+        _by_name("variable", passed, dict.fromkeys(plan.passed_values(os.environ), "set")),
+    )
 
 
 def _by_name(
