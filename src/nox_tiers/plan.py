@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import msgspec
 
+from nox_tiers import github
 from nox_tiers.config.options import Options
 from nox_tiers.config.project import GITHUB, MODEL, MODEL_URL, Project, Variant
 from nox_tiers.config.schema.base import seconds
@@ -38,9 +39,16 @@ _BUILT_IN = {
         exports={MODEL_URL: "http://127.0.0.1:{port}", "TIERS_MODEL_NAME": "mock"},
     ),
     GITHUB: Service(
-        command=[*BARE_PYTHON, str(FOLDER / "github" / "__main__.py"), "--port", "{port}"],
+        command=[
+            *BARE_PYTHON,
+            str(FOLDER / "github" / "__main__.py"),
+            "{port}",
+            "{repositories}",
+            "{notes}",
+        ],
         ready=Ready(tcp=True),
-        hosts=["github.com", "api.github.com", "raw.githubusercontent.com"],
+        hosts=list(github.HOSTS),
+        exports={"GITHUB_TOKEN": github.TOKEN, github.URL_VARIABLE: "http://127.0.0.1:{port}"},
     ),
 }
 # These make the sandbox what it is, so only their exact names can pass them, never a glob.
@@ -123,7 +131,14 @@ class Plan(msgspec.Struct, frozen=True, kw_only=True):
     def tools(self) -> list[str]:
         """The host programs that it needs, with the Node.js that its runtimes need."""
         nodes = [f"node{runtime.node}" for runtime in self.runtimes.values() if runtime.node]
-        return [*self.settings.tools, *nodes]
+        git = ["git"] if self.serves_github and "git" not in self.settings.tools else []
+        return [*self.settings.tools, *nodes, *git]
+
+    @property
+    def serves_github(self) -> bool:
+        """Whether it uses the built-in service, and not one of the project's with that name."""
+        service = self.services.get(GITHUB)
+        return service is not None and service.command == _BUILT_IN[GITHUB].command
 
     @property
     def packages(self) -> list[str]:
@@ -167,6 +182,10 @@ def make_plan(
         allowed_hosts = settings.network
     runtimes = _runtimes(project, settings, {})
     repositories = config.github.repo if GITHUB in settings.services else {}
+    if settings.repositories is not None:
+        repositories = {
+            name: repositories[name] for name in repositories if name in settings.repositories
+        }
     declared = {name: config.service[name] for name in settings.services if name in config.service}
     has_real_model = bool(network_open or allowed_hosts) and MODEL_URL in variables
     described = [settings, binary, runtimes, declared, repositories]

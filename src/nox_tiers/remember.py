@@ -5,6 +5,7 @@ import time
 
 from msgspec.structs import replace
 
+from nox_tiers.cache.trim import trim
 from nox_tiers.history.evidence import Evidence
 from nox_tiers.history.history import History
 from nox_tiers.history.report import Report, RunOptions, Status
@@ -60,6 +61,7 @@ def remember(
         cached.withdraw_pass(plan, prepared)
     elif manifest and verdict.status is Status.PASSED and not verdict.partial:
         cached.keep_pass(plan, prepared, manifest, evidence.folder)
+    trim(prepared.tree.cache)
     return report
 
 
@@ -167,7 +169,7 @@ def _with_prepared(report: Report, prepared: Prepared, verdict: Verdict) -> Repo
     environment = prepared.environment
     tools = {tool.name: "" for tool in prepared.tools}
     if verdict.is_failure:  # asking takes a process for each tool
-        tools = versions_of(prepared.tools)
+        tools = versions_of(prepared.tools, prepared.tree.cache.remember)
     return replace(
         report,
         timings=report.timings | {"provision": round(prepared.seconds, 3)},

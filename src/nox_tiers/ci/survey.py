@@ -11,6 +11,7 @@ from nox_tiers.config.options import Options
 from nox_tiers.config.project import Project, Variant
 from nox_tiers.execute import sandboxed
 from nox_tiers.plan import plan_for
+from nox_tiers.runners.base import Choice
 from nox_tiers.runners.pytest.runner import PytestRunner
 from nox_tiers.sandbox.enter import Sandbox
 from nox_tiers.sandbox.supervisor import Stop
@@ -74,7 +75,7 @@ def survey(
 def collect(project: Project, variant: Variant) -> Tests:
     """What one tier selects, by the very command that runs it."""
     with _light_sandbox(project, variant) as box:
-        return PytestRunner(box.plan).collect(box)
+        return PytestRunner(box.plan, Choice()).collect(box)
 
 
 def changed(variant: Variant, **settings: object) -> Variant:

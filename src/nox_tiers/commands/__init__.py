@@ -34,7 +34,7 @@ def command_parser(name: str) -> Parser:
 def tier_parser(name: str) -> Parser:
     """For a command that takes a tier and the options of a run."""
     parser = command_parser(name)
-    parser.add_argument("tier", nargs="?").completer = _tier_names  # type: ignore[attr-defined]
+    parser.add_argument("tier", nargs="?", help="the tier's name").completer = _tier_names  # type: ignore[attr-defined]
     add_run_options(parser)
     return parser
 

@@ -9,7 +9,11 @@ from nox_tiers.system.errors import UsageError
 
 parser = command_parser("report")
 parser.add_argument(
-    "path", nargs="*", type=Path, metavar="PATH", help="a folder or a zip; default: .tiers"
+    "path",
+    nargs="*",
+    type=Path,
+    metavar="PATH",
+    help="a run's folder, or a CI artifact as a folder or a zip; by default .tiers is read",
 )
 parser.add_argument("--html", type=Path, metavar="FILE", help="also write one page to this file")
 

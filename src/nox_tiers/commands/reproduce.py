@@ -24,7 +24,9 @@ parser.allow_abbrev = False
 parser.epilog = "Other arguments after PATH reach the runner."
 parser.add_argument("path", type=Path, metavar="PATH", help="an artifact: a zip or a folder")
 parser.add_argument(
-    "--whole-shard", action="store_true", help="run all of its tests, in its order, on one worker"
+    "--whole-shard",
+    action="store_true",
+    help="run all of the job's tests on one worker, in CI's order",
 )
 parser.add_argument("--binary", metavar="PATH", help="test this binary, such as the one CI built")
 parser.add_argument("--offline", action="store_true", help="deny the network, and bind no secret")

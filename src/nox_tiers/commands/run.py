@@ -23,7 +23,11 @@ from nox_tiers.system import console, platforms
 from nox_tiers.system.errors import UsageError
 
 parser = tier_parser("run")
-parser.add_argument("--on", metavar="EVENT", help="in place of a tier")
+parser.add_argument(
+    "--on",
+    metavar="EVENT",
+    help="run every tier that CI runs here for the event, ignoring path filters",
+)
 parser.epilog = "The first argument that is not listed here, and all after it, reach the runner."
 
 

@@ -110,30 +110,46 @@ def add_run_options(parser: argparse.ArgumentParser) -> dict[str, bool]:
     actions = [
         add(flag, action="store_true", help=meaning)
         for flag, meaning in {
-            "--plan": "show what would run, and change nothing",
-            "--json": "with --plan: as JSON",
-            "--offline": "deny the network; bind and require no secret",
-            "--interactive": "keep standard input, for --pdb; one worker and no time limit",
-            "--keep": "keep the home of a passing run too",
+            "--plan": "show the commands, variables and installs, and run no test",
+            "--json": "print one JSON document on standard output",
+            "--offline": "give the tests no network and no secret",
+            "--interactive": "keep standard input for --pdb, with one worker and no time limit",
+            "--keep": "keep the private home even if the run passes",
             "--failed": "rerun each test that has not passed since it failed",
-            "--cached": "return an earlier pass if nothing has changed",
+            "--cached": "reuse the last pass if nothing has changed",
             "--affected": "run only the tests that the edits since the last such run can change",
-            "--watch": "repeat --affected on each save",
+            "--watch": "after each save, run the affected tests and then the whole tier",
             "--rebuild": "build the binary even if there is a current one",
             "--save-durations": "write this run's test times to the tier's durations file",
         }.items()
     ]
     actions += [
-        add("--workers", type=_workers, metavar="N", help="processes, or auto"),
-        add("--shard", type=_shard, metavar="I/N", help="run the Ith of N parts"),
-        add("--retries", type=_number_from(0), metavar="N", help="rerun a failed test N times"),
+        add("--workers", type=_workers, metavar="N", help="use this many processes, or auto"),
+        add(
+            "--shard",
+            type=_shard,
+            metavar="I/N",
+            help="run the Ith of N parts; an xdist_group stays in one part",
+        ),
+        add(
+            "--retries",
+            type=_number_from(0),
+            metavar="N",
+            help="run a failed test up to N more times",
+        ),
         add(
             "--repeat",
             type=_number_from(1),
             metavar="N",
-            help="run N times, and give failure rates",
+            help="run the tests N times, and give each test's failure rate",
         ),
-        add("--row", type=_assignment, action="append", metavar="NAME=VALUE", help="a matrix row"),
+        add(
+            "--row",
+            type=_assignment,
+            action="append",
+            metavar="NAME=VALUE",
+            help="choose a row of the matrix",
+        ),
         add(
             "--runtime",
             type=_runtime,
@@ -142,7 +158,12 @@ def add_run_options(parser: argparse.ArgumentParser) -> dict[str, bool]:
             help="use this version of a runtime, or latest",
         ),
         add("--binary", metavar="PATH", help="test this binary"),
-        add("--timeout", type=_timeout, metavar="T", help="in place of the tier's time limit"),
+        add(
+            "--timeout",
+            type=_timeout,
+            metavar="T",
+            help="use this time limit in place of the tier's",
+        ),
         add(
             "--strict",
             action=argparse.BooleanOptionalAction,

@@ -112,6 +112,8 @@ def _variant(project: Project, variant: Variant) -> Breaks:
             yield f"{key}.runtimes", f"has two versions of {name}.", "Make them rows of a matrix."
     services = {*BUILT_IN_SERVICES, *config.service}
     yield from _known(f"{key}.services", "service", settings.services, services)
+    served = settings.repositories or []
+    yield from _known(f"{key}.repositories", "[github.repo]", served, config.github.repo)
     if settings.binary and not config.binary:
         yield f"{key}.binary", "there is no [binary] table.", "Add one with the program's `name`."
     if settings.must_start_binary and not settings.binary:

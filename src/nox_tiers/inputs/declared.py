@@ -12,7 +12,7 @@ from nox_tiers.system.files import walk
 def declared_inputs(plan: Plan, tree: Tree) -> list[str]:
     """Its `inputs`, its tests, and the files that its commands and variables name."""
     settings = plan.settings
-    names = []
+    names = ["pyproject.toml"] if plan.python and plan.has_checkout else []
     if settings.inputs is not None:
         names += tree.select(settings.inputs, f"tier.{plan.variant.tier}.inputs")
     tests = [path.partition("::")[0] for path in filled(plan, settings.paths or [])]

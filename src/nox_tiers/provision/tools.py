@@ -74,6 +74,17 @@ def find_tool(requirement: str, root: Path, remember: Remember = forgetful) -> T
     return tool
 
 
+def versions_of(tools: Sequence[Tool], remember: Remember) -> dict[str, str]:
+    """For a report. The start of its digest stands for a tool that tells no version."""
+    versions = {}
+    for tool in tools:
+        versions[tool.name] = ""
+        with ignoring(OSError):  # a full disk must not cost the run its report
+            version = version_of(tool, remember)
+            versions[tool.name] = version or f"sha256:{sha256_of(tool.path)[:12]}"
+    return versions
+
+
 def version_of(tool: Tool, remember: Remember = forgetful, *, required: bool = False) -> str:
     """Its version, or "" if it tells none. Only a tool of which the config `required` a version
     gets the word `version`, which another program could take for something to work on."""

@@ -57,7 +57,10 @@ def _topics(
     yield "packages", _by_name("package", report.packages, packages)
     # Only a run that failed has asked its tools for their versions.
     tools = report.tools if all((report.tools or {}).values()) else None
-    yield "tools", _by_name("tool", tools, versions_of(prepared.tools))
+    yield (
+        "tools",
+        _by_name("tool", tools, versions_of(prepared.tools, prepared.tree.cache.remember)),
+    )
     runtimes = {name: runtime.version for name, runtime in prepared.runtimes.items()}
     yield "runtimes", _by_name("runtime", report.runtimes, runtimes)
     passed = None if report.variables is None else dict.fromkeys(report.variables, "set")

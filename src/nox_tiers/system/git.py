@@ -6,6 +6,7 @@ import sys
 from pathlib import Path
 
 from nox_tiers.system.files import digest_of
+from nox_tiers.system.process import log_command
 
 
 def git(root: Path, *arguments: str) -> str | None:
@@ -15,6 +16,7 @@ def git(root: Path, *arguments: str) -> str | None:
         for name, value in os.environ.items()
         if not name.startswith("GIT_") or name.startswith(("GIT_CONFIG_", "GIT_EXEC_PATH"))
     }
+    log_command(["git", *arguments], root)
     try:
         done = subprocess.run(
             ["git", *arguments], cwd=root, env=env, stdin=subprocess.DEVNULL, capture_output=True

@@ -130,6 +130,8 @@ class Settings(Table, frozen=True):
     """The folder in the home that holds the runtimes' launchers."""
     services: list[Name] = []
     """The servers to start, in this order. `"model"` and `"github"` are built in."""
+    repositories: list[str] | None = None
+    """The `[github.repo]` tables that the `github` service serves. By default, it serves all."""
     network: Literal["deny", "allow"] | list[HostPattern] = "deny"
     """A list allows only those hosts, each written as `"HOST"`, `"*.HOST"`, `"HOST:PORT"`,
     `"registry:npm"` or `"registry:pypi"`. `"allow"` opens the whole network, and passes your proxy,
