@@ -139,8 +139,8 @@ class Settings(Table, frozen=True):
     namespaces: bool = True
     """`false` runs the tier outside Linux namespaces, with weaker isolation."""
     read_only_host: bool | None = None
-    """Writes outside the project are refused wherever the kernel can do it. `false` allows them,
-    and `true` fails a strict run on a machine that cannot refuse them."""
+    """By default, writes outside the project are refused where the kernel can do that. `false`
+    allows them. `true` also fails a strict run that cannot refuse them."""
     writable: list[str] = []
     """More paths that the tier may write to."""
     timeout: Duration = "30m"
@@ -158,7 +158,9 @@ class Settings(Table, frozen=True):
     min_coverage: Annotated[float, Meta(ge=0, le=100, description="0 to 100")] | None = None
     """The lowest coverage in percent, which pytest-cov measures with your project's settings."""
     workers: Positive | Literal["auto"] = 1
-    """The number of xdist processes. `"auto"` means one for each available core."""
+    """The number of xdist processes. `"auto"` means one for each available core. A run of some of
+    the tests, or a local run with `"auto"`, starts at most one for every 2 seconds that its tests
+    last took."""
     durations: str | None = None
     """A committed JSON file of test times, which balances shards. `--save-durations` writes it."""
     inputs: list[str] | None = None
