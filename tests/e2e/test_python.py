@@ -119,10 +119,12 @@ def test_source_pins_the_console_script_over_dist_path_and_the_variable(app):
     assert "impostor" not in output
 
 
-def test_a_python_that_is_not_there_warns_and_is_an_error_when_strict(project):
+def test_a_python_that_is_not_there_is_an_error_unless_another_is_accepted(project):
     project.config('python.version = "3.99"\ntier.t.command = ["python", "-V"]')
-    assert f"Python {platform.python_version()}, not 3.99" in project.tiers("run", "t")
-    assert "Python 3.99 was not found" in project.tiers("run", "t", "--strict", code=3)
+    assert f"Python {platform.python_version()}, not 3.99" in project.tiers(
+        "run", "t", "--no-strict"
+    )
+    assert "Python 3.99 was not found" in project.tiers("run", "t", code=3)
 
 
 @posix_only
@@ -136,7 +138,10 @@ def test_a_version_that_only_pyenv_has_is_found(project, monkeypatch):
     monkeypatch.setenv("PYENV_ROOT", str(project.root / "pyenv"))
     monkeypatch.setenv("PATH", str(project.temp))
     monkeypatch.setattr(interpreter.platform, "python_version", lambda: "3.0.0")
-    assert interpreter.installed_interpreter(version) == (real, version)
+    assert interpreter.installed_interpreter(version)[:2] == (real, version)
+    python.parents[1].rename(python.parents[2] / "my-environment")
+    assert interpreter.installed_interpreter("my-environment").path == real
+    assert interpreter.installed_interpreter("another") is None
 
 
 @pytest.mark.slow

@@ -1,7 +1,7 @@
 """The Python environment that tests or a build run in, made by uv and kept in the cache."""
 
 import tempfile
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager
 from functools import cached_property
 from pathlib import Path
@@ -11,6 +11,7 @@ import msgspec
 
 from nox_tiers.cache.store import Cache, Entry
 from nox_tiers.config.schema.python import Python
+from nox_tiers.config.schema.tier import Settings
 from nox_tiers.inputs.tree import Tree
 from nox_tiers.provision.python import additions, distributions
 from nox_tiers.provision.python.additions import PROBE, digest_of_additions
@@ -19,7 +20,7 @@ from nox_tiers.provision.python.distributions import LocalPackage, site_packages
 from nox_tiers.provision.python.install import Installer, uv_lock_is_stale
 from nox_tiers.provision.python.interpreter import Interpreter, needed_libraries
 from nox_tiers.provision.python.observation import Observer, observing
-from nox_tiers.provision.python.packaging_tools import Exporters, project_uv
+from nox_tiers.provision.python.packaging_tools import PackagingTools, project_uv
 from nox_tiers.provision.python.project import (
     Lock,
     Locker,
@@ -32,6 +33,7 @@ from nox_tiers.provision.python.project import (
     reads_project,
     workspace_of,
 )
+from nox_tiers.provision.python.tox_hatch import ask_hatch, ask_tox
 from nox_tiers.provision.python.uv import Uv, program_in, uv
 from nox_tiers.system import console
 from nox_tiers.system.errors import PrerequisiteError
@@ -39,7 +41,7 @@ from nox_tiers.system.files import digest_of, remove
 
 __all__ = ["PROBE", "Environment", "ensure_environment", "installing", "site_packages"]
 
-_FORMAT = 2  # of an entry's notes; entries of an earlier format are never looked at
+_FORMAT = 3  # of an entry's notes; entries of an earlier format are never looked at
 _RELOCK = {
     Locker.UV: "Run `uv lock`",
     Locker.POETRY: "Run `poetry lock`",
@@ -63,6 +65,24 @@ class Environment(NamedTuple):
     notes: Sequence[str] = ()
     libraries: Mapping[str, str] = {}
     """LD_LIBRARY_PATH, where its Python cannot do without."""
+    unapplied: Mapping[str, list[str]] = {}
+    """The variables and other settings of its tox or hatch environment, by that environment."""
+
+    def notes_for(self, tier: Settings) -> list[str]:
+        """With what tox or hatch would do, and neither we nor the tier do."""
+        declared = {*tier.env, *tier.pass_env, *tier.secrets, *tier.optional_secrets}
+        if tier.python:
+            declared.update(tier.python.env)
+        if tier.before or tier.fetch:
+            declared.update(("commands_pre", "pre-install-commands", "post-install-commands"))
+        if tier.after:
+            declared.add("commands_post")
+        notes = list(self.notes)
+        for source, names in self.unapplied.items():
+            missing = [name for name in names if name not in declared]
+            if missing:
+                notes.append(f"{source} sets {', '.join(missing)}, which the tier does not apply")
+        return notes
 
     def variables(self) -> dict[str, str]:
         """What a process needs to use it. `--plan` asks too, so this reads no file."""
@@ -80,6 +100,7 @@ class Contents(msgspec.Struct, frozen=True):
     files: dict[str, str]
     """The digest of each file that chose packages, and that only installing revealed."""
     lock_is_stale: bool
+    unapplied: dict[str, list[str]]
     packages: dict[str, str] = {}
     digest: str = ""
     demands: str = ""
@@ -98,10 +119,19 @@ class Maker:
     def __init__(
         self, tree: Tree, python: Python, interpreter: Interpreter, provide: Sequence[str]
     ) -> None:
-        self._tree, self._python, self._interpreter = tree, python, interpreter
-        self._provide, self._root, self._cache = provide, tree.root, tree.cache
+        self._tree = tree
+        self._root = tree.root
+        self._cache = tree.cache
+        self._python = python
+        self._interpreter = interpreter
+        self._provide = provide
         self.builds = Builds(tree, [interpreter, python.env])
-        self.workspace, self.lock = tree.root, None
+        # One that holds nothing from a folder is shared between projects.
+        names_files = any(on_disk(tree.root, python.deps)) or python.tox or python.hatch
+        is_own = names_files or (reads_project(python) and is_project(tree.root))
+        self.checkout = tree.root if is_own else None
+        self.workspace = tree.root
+        self.lock = None
         if reads_project(python):
             self.workspace = workspace_of(tree.root, tree.cache)
             self.lock = lock_of(tree.root, self.workspace)
@@ -112,7 +142,10 @@ class Maker:
 
     def is_current(self, entry: Entry) -> bool:
         held = contents_of(entry)
-        return self._digests(held.files) == held.files and not self._outdated(held)
+        changed = self._changed_files(held) or [each.name for each in self._outdated(held)]
+        if changed:
+            console.debug(f"the environment {entry.path} is out of date: {changed[0]} changed")
+        return not changed
 
     def fill(self, folder: Path) -> dict[str, str]:
         with console.step(f"Making a Python {self._interpreter.version} environment"):
@@ -129,11 +162,13 @@ class Maker:
 
     def update(self, entry: Entry) -> dict[str, str] | None:
         """Install the changed packages again. None if that may change the others too."""
-        held, folder = contents_of(entry), entry.path
-        if self._digests(held.files) != held.files:
+        held = contents_of(entry)
+        folder = entry.path
+        if self._changed_files(held):
             return None
         with self._alone():
-            outdated, before = self._outdated(held), distributions.demands_in(folder)
+            outdated = self._outdated(held)
+            before = distributions.declared_in(folder)
             if not outdated:  # another environment's build has put back what was missing
                 return dict(entry.notes)
             if not all(package.folder.is_dir() for package in outdated):
@@ -141,7 +176,8 @@ class Maker:
             title = f"Reinstalling {', '.join(package.name for package in outdated)}"
             with console.step(title), observing() as observer:
                 inputs = self._build(outdated, folder, observer)
-        if not distributions.still_fits(folder, before, held.packages):
+        if not distributions.still_fits(folder, before):
+            console.debug(f"the environment {folder} is made anew: its requirements changed")
             return None
         names = {package.name for package in outdated}
         distributions.drop_bytecode(folder, names, self._cache.work_folder("bytecode"))
@@ -149,27 +185,35 @@ class Maker:
 
     def _install(self, folder: Path) -> tuple[Contents, bool]:
         """Also returns whether the local packages still ask for what uv thought they did."""
-        python, interpreter = self._python, self._interpreter
-        uv("Making the environment", ["venv", "--no-project", "-p", interpreter.path, folder])
+        venv: list[str | Path] = ["venv", "--no-project", "-p", self._interpreter.path, folder]
+        uv("Making the environment", venv)
         with observing() as observer, tempfile.TemporaryDirectory() as scratch:
-            exporters = Exporters(
-                self._root, program_in(folder), Path(scratch), self.uv.variables, self._cache
-            )
-            python = exporters.with_test_environments(python, interpreter.version)
+            tools = PackagingTools(self._root, Path(scratch), self.uv.variables, self._cache)
+            python, unapplied = self._with_tox_and_hatch(tools)
             installer = self._installer(folder, observer)
-            lock_is_stale = installer.install(python, exporters)
+            lock_is_stale = installer.install(python, tools)
             wanted = [*self._provide, *(additions.KIT_NEEDS if python.kit else ())]
             installer.add_missing(wanted, project_lock(self._root, self._cache))
 
             on_this_machine = distributions.local_packages_in(folder)
             local = [package for package in on_this_machine if package.folder.is_dir()]
-            demands, versions = distributions.demands_in(folder), distributions.versions_in(folder)
+            before = distributions.declared_in(folder)
             inputs = self._build(local, folder, observer)
             files = [package.folder for package in on_this_machine if package not in local]
             files += on_disk(self._root, python.deps).included
             files += self.builds.read_for_metadata(observer.observations(), local)
-        held = Contents(local, inputs, contents(self._now(), files), lock_is_stale)
-        return held, distributions.still_fits(folder, demands, versions)
+        held = Contents(local, inputs, contents(self._now(), files), lock_is_stale, unapplied)
+        return held, distributions.still_fits(folder, before)
+
+    def _with_tox_and_hatch(self, tools: PackagingTools) -> tuple[Python, dict[str, list[str]]]:
+        python = self._python
+        unapplied = {}
+        for tool, name, ask in (("tox", python.tox, ask_tox), ("hatch", python.hatch, ask_hatch)):
+            if name:
+                found = ask(tools, name, self._interpreter.version)
+                python = found.added_to(python)
+                unapplied[f"{tool}'s environment {name}"] = [*found.variables, *found.unapplied]
+        return python, unapplied
 
     def _build(
         self, packages: Sequence[LocalPackage], folder: Path, observer: Observer
@@ -192,22 +236,26 @@ class Maker:
     def _alone(self) -> AbstractContextManager[Path]:
         return installing(self.workspace, self._cache)
 
-    def _digests(self, names: Iterable[str]) -> dict[str, str]:
-        return self._tree.digests(names, modes=False)
+    def _changed_files(self, held: Contents) -> list[str]:
+        now = self._tree.digests(held.files, modes=False)
+        return sorted({name for name, _ in now.items() ^ held.files.items()})
 
     def _now(self) -> Tree:
         return Tree(self._root, self._cache, [])
 
     def _notes(self, held: Contents, folder: Path) -> dict[str, str]:
-        demands = distributions.demands_in(folder)
+        declared = distributions.declared_in(folder)
+        files = {}
+        for distribution in distributions.distributions_in(folder):
+            files.update(distributions.file_digests(distribution, folder, self._root))
         held = msgspec.structs.replace(
             held,
-            packages=distributions.versions_in(folder),
-            digest=distributions.digest_of_packages(folder),
-            demands=digest_of([demands.get(package.name) for package in held.local]),
+            packages={name: each.version for name, each in declared.items()},
+            digest=digest_of(files),
+            demands=digest_of([declared[package.name].demands for package in held.local]),
         )
         return {
-            "label": f"Python {self._interpreter.version} for {self._root}",
+            "label": f"Python {self._interpreter.version} for {self.checkout or 'any project'}",
             "contents": msgspec.json.encode(held).decode(),
         }
 
@@ -223,23 +271,32 @@ def ensure_environment(
 ) -> Environment:
     """`provide` names packages to add where the project does not bring them itself. Unless it is
     `to_run`, the description is true but the files may be damaged."""
-    root, cache = tree.root, tree.cache
-    # One that holds nothing from a folder is shared between projects.
-    names_files = any(on_disk(root, python.deps)) or python.tox or python.hatch
-    is_own = names_files or (reads_project(python) and is_project(root))
-    declared, ours = declaration(tree, python), digest_of_additions(kit=python.kit)
-    key = digest_of(_FORMAT, root if is_own else None, declared, interpreter, provide, ours)
-
+    cache = tree.cache
     maker = Maker(tree, python, interpreter, provide)
+    declared = declaration(tree, python)
+    ours = digest_of_additions(kit=python.kit)
+    parts = {
+        "folder": maker.checkout,
+        "dependencies": declared,
+        "Python": digest_of(interpreter),
+        "added packages": provide,
+        "nox-tiers": ours,
+    }
+    key = digest_of(_FORMAT, parts)
+    shown = {name: digest_of(part)[:8] for name, part in parts.items()}
+    console.debug(f"the environment {key[:20]} is named after {shown}")
+
     entry = cache.ensure(
         "environments",
         key,
         maker.fill,
+        checkout=maker.checkout,
         check_files=to_run,
         is_current=maker.is_current,
         update=maker.update,
     )
-    held, program = contents_of(entry), program_in(entry.path)
+    held = contents_of(entry)
+    program = program_in(entry.path)
     notes = []
     if maker.lock and python.lock == "checked":
         is_stale = held.lock_is_stale
@@ -259,13 +316,15 @@ def ensure_environment(
         written=sorted(written),
         notes=notes,
         libraries=needed_libraries(interpreter, cache.remember),
+        unapplied=held.unapplied,
     )
 
 
 def _written(maker: Maker, held: Contents) -> dict[str, str]:
     """Less setuptools' egg-info, which only repeats the metadata and lists the sources."""
-    builds = filter(None, map(maker.builds.last, held.local))
-    written = {name: digest for build in builds for name, digest in build.written.items()}
+    written = {}
+    for build in filter(None, map(maker.builds.last, held.local)):
+        written.update(build.written)
     return {name: digest for name, digest in written.items() if ".egg-info/" not in name}
 
 

@@ -8,7 +8,7 @@ from nox_tiers.config.schema.python import Python
 from nox_tiers.inputs.tree import Tree
 from nox_tiers.provision.python import project
 from nox_tiers.provision.python.distributions import LocalPackage, normal, versions_in
-from nox_tiers.provision.python.packaging_tools import Exporters
+from nox_tiers.provision.python.packaging_tools import PackagingTools
 from nox_tiers.provision.python.project import (
     Lock,
     Locker,
@@ -22,17 +22,23 @@ from nox_tiers.system.errors import UsageError, suggest
 
 _FIX = "Check [python] in the config, the project's dependencies and the network."
 _MIRRORS = ("UV_INDEX", "UV_INDEX_URL", "UV_DEFAULT_INDEX", "UV_EXTRA_INDEX_URL", "UV_FIND_LINKS")
-_FRESH, _STALE, _UNKNOWN = "fresh", "stale", ""
+_FRESH = "fresh"
+_STALE = "stale"
+_UNKNOWN = ""
 
 
 class Installer:
     def __init__(self, uv: Uv, folder: Path, lock: Lock | None) -> None:
-        self._uv, self._root, self._folder, self._lock = uv, uv.cwd, folder, lock
+        self._uv = uv
+        self._root = uv.cwd
+        self._folder = folder
+        self._lock = lock
         self._python = str(program_in(folder))
 
-    def install(self, python: Python, exporters: Exporters) -> bool:
+    def install(self, python: Python, tools: PackagingTools) -> bool:
         """Returns whether the lock proved stale. That of uv is checked apart, on every run."""
-        is_stale, wanted = False, []
+        is_stale = False
+        wanted = []
         match self._lock and self._lock.locker:
             case Locker.UV:
                 self._sync(python)
@@ -41,12 +47,13 @@ class Installer:
                 # It may hold only some of the groups. A stale one would conflict with the rest.
                 only_groups = Python(groups=python.groups, project=False, dependencies=False)
                 rest = only_groups if is_stale else python
-                wanted = self._unlocked(rest, exporters, with_itself=False)
+                wanted = self._unlocked(rest, tools, with_itself=False)
             case Locker.POETRY | Locker.PDM:
-                is_stale = self._install_export(python, exporters)
+                is_stale = self._install_export(python, tools)
             case _ if project.reads_project(python):
-                wanted = self._unlocked(python, exporters, with_itself=True)
-        if wanted := [*wanted, *as_arguments(python.deps)]:
+                wanted = self._unlocked(python, tools, with_itself=True)
+        wanted += as_arguments(python.deps)
+        if wanted:
             self._add(wanted)
         return is_stale
 
@@ -54,15 +61,18 @@ class Installer:
         """Add what we need ourselves, in the version that the lock names for any of its groups."""
         from packaging.version import Version  # late: a warm run installs nothing
 
-        installed, missing = versions_in(self._folder), []
+        installed = versions_in(self._folder)
+        missing = []
         locked = lock.packages() if lock else []
         for requirement in wanted:
             name = normal(requirement.partition("==")[0])
             if name in installed:
                 continue
-            same = (each for each in locked if normal(each["name"]) == name and "version" in each)
-            # A lock may hold one version for each Python.
-            if versions := [Version(each["version"]) for each in same]:
+            versions = []  # a lock may hold one for each Python
+            for package in locked:
+                if normal(package["name"]) == name and "version" in package:
+                    versions.append(Version(package["version"]))
+            if versions:
                 requirement = f"{name}>={min(versions)},<={max(versions)}"
             missing.append(requirement)
         if missing:
@@ -90,13 +100,13 @@ class Installer:
         uv = self._uv.having({"UV_PROJECT_ENVIRONMENT": str(self._folder)})
         uv("Syncing from uv.lock", sync, fix=_FIX)
 
-    def _install_export(self, python: Python, exporters: Exporters) -> bool:
+    def _install_export(self, python: Python, tools: PackagingTools) -> bool:
         self._check_names(python)
         if self._lock and self._lock.locker is Locker.PDM:
-            export = exporters.pdm(python)
+            export = tools.pdm(python, Path(self._python), self._lock)
         else:
             main = ["main"] if python.dependencies or python.project or python.extras else []
-            export = exporters.poetry([*main, *python.groups], python.extras, locked=True)
+            export = tools.poetry([*main, *python.groups], python.extras, locked=True)
         self._add(["--no-deps", "-r", str(export.requirements)])
         self._add_itself(python)
         return export.is_stale
@@ -121,11 +131,13 @@ class Installer:
         if python.project and project.is_packaged(self._root):
             self._add(["--no-deps", "--editable", "."])
 
-    def _unlocked(self, python: Python, exporters: Exporters, *, with_itself: bool) -> list[str]:
+    def _unlocked(self, python: Python, tools: PackagingTools, *, with_itself: bool) -> list[str]:
         """The arguments that install what the project declares."""
         self._check_names(python)
-        root, pyproject = self._root, project.pyproject_of(self._root)
-        wanted, of_poetry = [], []
+        root = self._root
+        pyproject = project.pyproject_of(root)
+        wanted = []
+        of_poetry = []
         for name in python.groups:
             of_pdm = project.table(pyproject, "tool.pdm.dev-dependencies").get(name)
             if name in project.poetry_groups(root):
@@ -143,12 +155,11 @@ class Installer:
                 of_poetry.append("main")
             elif declared := project.table(pyproject, "project"):
                 wanted += ["-r", "pyproject.toml", *(f"--extra={name}" for name in python.extras)]
-                if declared.get(
-                    "dynamic"
-                ):  # uv keeps what the backend said until pyproject changes
+                # uv keeps what the backend said until pyproject.toml changes.
+                if declared.get("dynamic"):
                     wanted.append(f"--refresh-package={declared.get('name')}")
         if of_poetry:
-            export = exporters.poetry(of_poetry, python.extras, locked=False)
+            export = tools.poetry(of_poetry, python.extras, locked=False)
             wanted += ["-r", str(export.requirements)]
         return wanted
 
@@ -196,7 +207,9 @@ def uv_lock_is_stale(
     """`state` stands for the lock, the project's own tables and what its backends declared."""
     workspace = lock.path.parent
     members = table(pyproject_of(workspace), "tool.uv.workspace").get("members", [])
-    files = [file for glob in members for file in workspace.glob(f"{glob}/pyproject.toml")]
+    files: list[Path] = []
+    for glob in members:
+        files += workspace.glob(f"{glob}/pyproject.toml")
     files += [folder / "pyproject.toml" for folder in _locked_folders(tree, lock)]
     key = ["lock", tree.root, state, contents(tree, files)]
     return tree.cache.remember(key, lambda: _check_lock(uv(), program)) != _FRESH
@@ -204,9 +217,11 @@ def uv_lock_is_stale(
 
 def _locked_folders(tree: Tree, lock: Lock) -> list[Path]:
     def read() -> str:
-        sources = [package.get("source", {}) for package in lock.packages()]
-        kinds = ("editable", "directory", "virtual")
-        return json.dumps([source[kind] for source in sources for kind in kinds if kind in source])
+        names = []
+        for package in lock.packages():
+            source = package.get("source", {})
+            names += [source[key] for key in ("editable", "directory", "virtual") if key in source]
+        return json.dumps(names)
 
     key = ["folders", contents(tree, [lock.path])]  # parsing a large lock is slow
     return [lock.path.parent / name for name in json.loads(tree.cache.remember(key, read))]

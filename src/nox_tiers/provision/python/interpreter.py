@@ -1,10 +1,15 @@
-"""Finding a Python: through uv and PATH, then pyenv, then by uv's download.
+"""Finding a Python: on PATH or in pyenv's folders, and then by uv's download.
 
-A request is a version such as "3.12", or a range such as ">=3.9,<3.12".
+A request is one of these:
+- a version, such as "3.12", "3.14t" (free-threaded) or "pypy3.11"
+- a range, such as ">=3.9,<3.12"
+- any other name that pyenv or uv knows, such as "pypy3.10-7.3.17"
 """
 
+import json
 import os
 import platform
+import re
 import sys
 from pathlib import Path
 from typing import NamedTuple
@@ -17,147 +22,214 @@ from nox_tiers.provision.python.uv import uv
 from nox_tiers.system import console, process
 from nox_tiers.system.console import ignoring
 from nox_tiers.system.errors import PrerequisiteError, UsageError
-from nox_tiers.system.files import digest_of, signature_of, write_atomically
+from nox_tiers.system.files import signature_of
 from nox_tiers.system.platforms import WINDOWS
 
+_VERSION = re.compile(
+    r"(?:cpython|python|(?P<kind>pypy))?[@-]?(?P<number>3(?:\.\d+){0,2})"
+    r"(?P<prerelease>(?:a|b|rc)\d+\+?|\+)?(?P<free>t|\+freethreaded)?"
+)
 _LOAD_LIBRARIES = "import sys; print(sys.version); import ssl, zlib, ctypes, sqlite3, bz2, lzma"
+_DESCRIBE = """
+import json, platform, sys, sysconfig
+free = bool(sysconfig.get_config_var("Py_GIL_DISABLED"))
+about = [sys.implementation.name, platform.python_version(), free, sys.version]
+print(json.dumps([sys.executable, *about]))
+"""
 
 
 class Interpreter(NamedTuple):
     path: Path
     version: str
+    """Such as "3.12.1", "3.14.0t" or "pypy3.11.13"."""
+    build: str
+    """Its `sys.version`, which tells two builds of one version apart."""
 
 
 def own_interpreter() -> Interpreter:
     """The Python that runs us, outside any virtual environment."""
-    path = Path(getattr(sys, "_base_executable", sys.executable)).resolve()
-    return Interpreter(path, platform.python_version())
+    path = getattr(sys, "_base_executable", sys.executable)
+    free = "free-threading" in sys.version
+    return _interpreter(path, sys.implementation.name, platform.python_version(), free, sys.version)
 
 
-def is_version(version: str, declared: str | None) -> bool:
-    if declared is None:
+def minor_version(version: str) -> str:
+    """Such as "3.14" for "3.14.0t"."""
+    return ".".join(re.findall(r"\d+", version)[:2])
+
+
+def is_version(version: str, request: str | None) -> bool:
+    """Whether a Python of this version meets the request. A name says nothing of the version."""
+    if request is None or _is_name(request):
         return True
-    if declared[0].isdigit():
-        return f"{version}.".startswith(f"{declared}.")
-    from packaging.specifiers import InvalidSpecifier, SpecifierSet  # late: rarely on a warm run
-
-    try:
-        return SpecifierSet(declared).contains(version.rstrip("+"), prereleases=True)
-    except InvalidSpecifier:
-        fix = 'Give versions such as ">=3.11".'
-        raise UsageError(f"requires-python `{declared}` is not valid.", fix) from None
-
-
-def installed_interpreter(declared: str | None) -> Interpreter | None:
-    if declared is None or is_version(platform.python_version(), declared):
-        return own_interpreter()
-    pyenv = Path(os.environ.get("PYENV_ROOT") or Path.home() / ".pyenv") / "versions"
-    ours = cache_root() / "pythons"
-    candidates = [*_newest_first(pyenv, declared), *_newest_first(ours, declared)]
-    for request in (declared, *candidates):
-        with ignoring(PrerequisiteError):
-            find = ["python", "find", "--system", "--no-project", "--no-cache", str(request)]
-            path = Path(uv("Looking for Python", find).strip())
-            # A shim is asked who is behind it: shims stop working under another HOME.
-            ask = "import platform, sys; print(platform.python_version(), sys.executable)"
-            answer = process.check("Starting Python", [path, "-IXutf8", "-c", ask], env=os.environ)
-            version, executable = answer.strip().split(" ", 1)
-            if is_version(version, declared):
-                return Interpreter(Path(executable).resolve(), version)
-    return None
+    found = _VERSION.fullmatch(version)
+    wanted = _VERSION.fullmatch(request)
+    if not wanted:
+        return _in_range(found["number"] if found else minor_version(version), request)
+    if not found or found["kind"] != wanted["kind"] or bool(found["free"]) != bool(wanted["free"]):
+        return False
+    if wanted["prerelease"] not in (None, found["prerelease"]):
+        return False
+    return f"{found['number']}.".startswith(f"{wanted['number']}.")
 
 
-def find_interpreter(declared: str | None, cache: Cache, *, strict: bool) -> Interpreter:
-    """The declared Python. Where it cannot be had, our own, unless the run is strict."""
-    if is_version(platform.python_version(), declared):
-        return own_interpreter()
-    with cache.holding("work", key := digest_of("python", declared)[:20]):
-        memo = cache.root / "memos" / key
-        with ignoring(OSError, ValueError):
-            path, version, signature = memo.read_text(encoding="utf-8").splitlines()
-            if signature_of(Path(path).stat()) == signature:
-                return Interpreter(Path(path), version)
-        if found := installed_interpreter(declared) or _downloaded(str(declared)):
-            lines = [str(found.path), found.version, signature_of(found.path.stat())]
-            write_atomically(memo, "\n".join(lines).encode())
-            return found
-    if strict:
-        install = process.quote(["uv", "python", "install", str(declared)])
-        raise PrerequisiteError(
-            f"Python {declared} was not found through uv, PATH or pyenv.",
-            f"Install it (`{install}`), or pass --no-strict to use another.",
-        )
-    return own_interpreter()
-
-
-def interpreter_for(tree: Tree, python: Python, *, strict: bool) -> Interpreter:
-    """The Python that the config or the project asks for."""
-    request = python_request(tree.root, python, tree.cache.remember)
-    found = find_interpreter(request, tree.cache, strict=strict)
-    is_exact = request and request[0].isdigit() and request.count(".") == 2
-    if request and is_exact and not is_version(found.version, request):
-        # Another release of that version is nearer than our own Python.
-        return find_interpreter(request.rpartition(".")[0], tree.cache, strict=False)
-    return found
+def allows(required: str, request: str) -> bool:
+    """Whether any release of a version, such as 3.12, lies in the range."""
+    wanted = _VERSION.fullmatch(request)
+    if not wanted or wanted["number"] == "3":
+        return True  # the installer refuses a Python that turns out to be wrong
+    if wanted["number"].count(".") == 2:
+        return _in_range(wanted["number"], required)
+    return any(_in_range(f"{wanted['number']}.{patch}", required) for patch in range(40))
 
 
 def python_request(root: Path, python: Python, remember: Remember = forgetful) -> str | None:
     """`python.version`, .python-version or requires-python. None if our own Python will do."""
     if python.version or not reads_project(python):
         return python.version
-    pinned, required = pinned_python(root), required_python(root)
+    pinned = pinned_python(root)
+    required = required_python(root)
     if not required:
         return pinned
+    own = own_interpreter().version
 
     def choose() -> str:
-        if pinned and allows(required, pinned):
-            return pinned
-        return "own" if is_version(platform.python_version(), required) else required
+        if pinned and not allows(required, pinned):
+            raise PrerequisiteError(
+                f".python-version names {pinned}, and requires-python is {required}.",
+                "Change one of them, or set `python.version`.",
+            )
+        return pinned or ("own" if is_version(own, required) else required)
 
-    chosen = remember(["request", pinned, required, platform.python_version()], choose)
+    chosen = remember(["python request", pinned, required, own], choose)
     return None if chosen == "own" else chosen
 
 
-def allows(required: str, declared: str) -> bool:
-    """Whether any release of a version, such as 3.12, lies in the range."""
-    if declared.count(".") == 2:
-        return is_version(declared, required)
-    return any(is_version(f"{declared}.{patch}", required) for patch in range(40))
+def interpreter_for(tree: Tree, python: Python, *, strict: bool) -> Interpreter:
+    """The Python that the config or the project asks for."""
+    request = python_request(tree.root, python, tree.cache.remember)
+    return find_interpreter(request, tree.cache, strict=strict)
+
+
+def find_interpreter(request: str | None, cache: Cache, *, strict: bool) -> Interpreter:
+    """The requested Python. Unless `strict`, the nearest will do where it cannot be had."""
+    if request is None or _is_own(request):
+        return own_interpreter()
+    if found := _remembered(request, cache):
+        return found
+    if _is_name(request):
+        raise PrerequisiteError(
+            f".python-version names `{request}`, which neither uv nor pyenv has.",
+            "Install it, or set `python.version`.",
+        )
+    if strict:
+        install = process.quote(["uv", "python", "install", request])
+        raise PrerequisiteError(
+            f"Python {request} was not found through uv, PATH or pyenv.",
+            f"Install it (`{install}`), or pass --no-strict to use another.",
+        )
+    if _VERSION.fullmatch(request) and minor_version(request) != request:
+        return find_interpreter(minor_version(request), cache, strict=False)
+    return own_interpreter()
+
+
+def installed_interpreter(request: str | None) -> Interpreter | None:
+    if request is None or _is_own(request):
+        return own_interpreter()
+    pyenv = Path(os.environ.get("PYENV_ROOT") or Path.home() / ".pyenv") / "versions"
+    folders = [os.environ.get("PATH", "")]
+    with ignoring(OSError):  # missing, or another user's
+        for folder in sorted(pyenv.iterdir(), key=_numbers_in, reverse=True):
+            folders.append(str(folder if WINDOWS else folder / "bin"))
+    on_path = {"PATH": os.pathsep.join(folders)}
+    for wanted, variables in (
+        (str(pyenv / request), {}),
+        (request, on_path),
+        (request, _downloads_folder()),
+    ):
+        with ignoring(PrerequisiteError):
+            find = ["python", "find", "--system", "--no-project", "--no-cache", "--", wanted]
+            path = uv("Looking for Python", find, cwd=None, **variables).strip()
+            # A shim is asked who is behind it: shims stop working under another HOME.
+            answer = process.check("Starting Python", [path, "-Ic", _DESCRIBE], env=os.environ)
+            found = _interpreter(*json.loads(answer))
+            if is_version(found.version, request):
+                return found
+    return None
 
 
 def needed_libraries(interpreter: Interpreter, remember: Remember = forgetful) -> dict[str, str]:
     """The caller's LD_LIBRARY_PATH, if this Python fails without it or loads another's library."""
-    if not (path := os.environ.get("LD_LIBRARY_PATH")):
+    path = os.environ.get("LD_LIBRARY_PATH")
+    if not path:
         return {}
     given = {"LD_LIBRARY_PATH": path}
 
     def try_both() -> str:
         command: list[str | Path] = [interpreter.path, "-ISc", _LOAD_LIBRARIES]
         same = process.run(command, env={}) == process.run(command, env=given)
-        return "spare" if same else "needed"
+        return "not needed" if same else "needed"
 
     return given if remember(["libraries", interpreter, path], try_both) == "needed" else {}
 
 
-def _downloaded(declared: str) -> Interpreter | None:
+def _remembered(request: str, cache: Cache) -> Interpreter | None:
+    def find() -> str:
+        found = installed_interpreter(request) or _downloaded(request)
+        if not found:
+            return ""
+        return json.dumps([str(found.path), found.version, found.build, _signature(found.path)])
+
+    key = ["interpreter", request]
+    while answer := cache.remember(key, find):
+        path, version, build, signature = json.loads(answer)
+        if _signature(Path(path)) == signature:
+            return Interpreter(Path(path), version, build)
+        key.append(answer)  # it was replaced or removed since, which makes a new question
+    return None
+
+
+def _downloaded(request: str) -> Interpreter | None:
     if os.environ.get("UV_PYTHON_DOWNLOADS") == "never":
         return None
-    install = ["python", "install", "--no-bin", declared]
+    install = ["python", "install", "--no-bin"]
     if WINDOWS:
         install.append("--no-registry")
-    with ignoring(PrerequisiteError), console.step(f"Downloading Python {declared}"):
-        uv("Downloading Python", install, UV_PYTHON_INSTALL_DIR=str(cache_root() / "pythons"))
-    return installed_interpreter(declared)
+    with ignoring(PrerequisiteError), console.step(f"Downloading Python {request}"):
+        uv("Downloading Python", [*install, "--", request], cwd=None, **_downloads_folder())
+    return installed_interpreter(request)
 
 
-def _newest_first(folder: Path, declared: str) -> list[Path]:
-    """pyenv names its folders like 3.12.1, and uv like cpython-3.12.1-linux-x86_64-gnu."""
-    from packaging.version import InvalidVersion, Version  # late: a warm run has its answer
+def _interpreter(path: str, kind: str, number: str, free: bool, build: str) -> Interpreter:
+    version = number if kind == "cpython" else kind + number
+    return Interpreter(Path(path).resolve(), f"{version}t" if free else version, build)
 
-    found = []
-    with ignoring(OSError):  # missing, or another user's
-        for path in folder.iterdir():
-            with ignoring(InvalidVersion):
-                found.append((Version(path.name.removeprefix("cpython-").partition("-")[0]), path))
-    found.sort(reverse=True)
-    return [path for version, path in found if is_version(str(version), declared)]
+
+def _is_own(request: str) -> bool:
+    return not _is_name(request) and is_version(own_interpreter().version, request)
+
+
+def _is_name(request: str) -> bool:
+    return not _VERSION.fullmatch(request) and not request.startswith(tuple("<>=!~^"))
+
+
+def _in_range(number: str, required: str) -> bool:
+    from packaging.specifiers import InvalidSpecifier, SpecifierSet  # late: rarely on a warm run
+
+    try:
+        return SpecifierSet(required).contains(number)
+    except InvalidSpecifier:
+        fix = 'Give versions such as ">=3.11".'
+        raise UsageError(f"requires-python `{required}` is not valid.", fix) from None
+
+
+def _downloads_folder() -> dict[str, str]:
+    return {"UV_PYTHON_INSTALL_DIR": str(cache_root() / "pythons")}
+
+
+def _signature(path: Path) -> str:
+    return signature_of(path.stat()) if path.exists() else "missing"
+
+
+def _numbers_in(folder: Path) -> list[int]:
+    return [int(number) for number in re.findall(r"\d+", folder.name)]

@@ -24,15 +24,15 @@ def translated(given: Mapping[str, str], project: Mapping[str, Any]) -> dict[str
 
     Whoever has told uv of an index has made a choice for it, so pip.conf is then left unread.
     """
-    has_index = bool(_UV_INDEXES & given.keys()) or any(
-        map(_names_index, [project, *_uv_configs()])
-    )
+    in_files = any(map(_names_index, [project, *_uv_configs()]))
+    has_index = in_files or bool(_UV_INDEXES & given.keys())
     pip = {} if has_index else _from_files()
     for name, value in {**os.environ, **given}.items():
         if name.startswith("PIP_") and value:
             pip[_key(name.removeprefix("PIP_"))] = value
 
-    extra, links = _places(pip.get("extra-index-url", "")), _places(pip.get("find-links", ""))
+    extra = _places(pip.get("extra-index-url", ""))
+    links = _places(pip.get("find-links", ""))
     found = {
         "UV_EXTRA_INDEX_URL": " ".join(extra),
         "UV_FIND_LINKS": ",".join(links),
@@ -74,8 +74,10 @@ def _from_files() -> dict[str, str]:
         # The error's own text quotes the line, which may hold a password.
         where = getattr(error, "source", "One of pip's config files")
         raise UsageError(f"{where} cannot be read.", "`pip config list` shows why.") from None
-    sections = [name for name in ("global", "install") if parser.has_section(name)]
-    return {_key(key): value for name in sections for key, value in parser.items(name)}
+    settings = {}
+    for section in filter(parser.has_section, ("global", "install")):
+        settings.update({_key(key): value for key, value in parser.items(section)})
+    return settings
 
 
 def _key(name: str) -> str:

@@ -13,7 +13,6 @@ from collections.abc import Iterable
 from enum import Enum
 from pathlib import Path
 from typing import Any, NamedTuple
-from urllib.parse import unquote
 
 import msgspec
 
@@ -155,13 +154,12 @@ def required_python(root: Path) -> str | None:
 
 
 def pinned_python(root: Path) -> str | None:
-    """The first version in the repository's nearest .python-version. pyenv also allows names."""
+    """The first name in the repository's nearest .python-version."""
     for folder in (root, *root.parents):
-        if (file := folder / ".python-version").is_file():
-            lines = file.read_text(encoding="utf-8-sig", errors="replace").splitlines()
-            words = (word for line in lines for word in line.partition("#")[0].split())
-            version = next(words, "").removeprefix("cpython").lstrip("@-")
-            return version if re.fullmatch(r"3\.\d+(\.\d+)?", version) else None
+        file = folder / ".python-version"
+        if file.is_file():
+            words = re.sub("#.*", "", _text(file)).split()
+            return words[0] if words and words[0] != "system" else None
         if (folder / ".git").exists() or folder.parent == Path.home():
             break
     return None
@@ -171,21 +169,23 @@ def is_project(root: Path) -> bool:
     pyproject = pyproject_of(root)
     tables = ("project", "build-system", "dependency-groups", "tool.poetry", "tool.pdm")
     files = ("setup.py", *(locker.value for locker in Locker))
-    return any(table(pyproject, name) for name in tables) or any(
-        (root / name).is_file() for name in files
-    )
+    if any(table(pyproject, name) for name in tables):
+        return True
+    return any((root / name).is_file() for name in files)
 
 
 def declaration(tree: Tree, python: Python) -> str:
     """A digest of all that chooses the packages, short of asking a build backend."""
     root = tree.root
-    files, names, tables = on_disk(root, python.deps).included, list(_DEPENDENCY_TABLES), []
+    files = on_disk(root, python.deps).included
+    names = list(_DEPENDENCY_TABLES)
+    tables = []
     if python.tox:
         files += [root / name for name in ("tox.ini", "tox.toml", "setup.cfg")]
         names.append("tool.tox")
     if python.hatch:
         files.append(root / "hatch.toml")
-        names.append("tool.hatch.envs")
+        names += ["tool.hatch.env", "tool.hatch.envs"]
     if lock := project_lock(root, tree.cache):  # it names pytest's version for any environment
         files.append(lock.path)
     if reads_project(python):
@@ -210,6 +210,7 @@ class OnDisk(NamedTuple):
 
 
 def on_disk(root: Path, lines: Iterable[str]) -> OnDisk:
+    """uv cannot list the files that it included, so every word that names one is followed."""
     found = OnDisk([], [], [])
     pending = [(root, line) for line in lines]
     for folder, line in pending:
@@ -256,12 +257,13 @@ def _package(root: Path, requirement: str) -> list[Path]:
 def path_in(location: str) -> str:
     if "file:" not in location:
         return location
-    path = unquote(location.partition("file:")[2].partition("#")[0]).removeprefix("//")
-    return path[1:] if path[2:3] == ":" else path  # /C:/folder
+    from urllib.request import url2pathname  # late: it is slow to import
+
+    return url2pathname(location.partition("file:")[2].partition("#")[0].removeprefix("//"))
 
 
 def _text(file: Path) -> str:
-    """PowerShell saves `pip freeze > requirements.txt` as UTF-16, and uv reads that."""
+    """PowerShell saves `pip freeze > requirements.txt` as UTF-16."""
     content = file.read_bytes()
     is_wide = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
     return content.decode("utf-16" if is_wide else "utf-8-sig", errors="replace")

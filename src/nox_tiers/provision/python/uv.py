@@ -43,11 +43,8 @@ class Uv(NamedTuple):
 
     def _argv(self, arguments: Sequence[str | Path]) -> list[str | Path]:
         argv = [self.program, *arguments]
-        if (
-            "UV_NO_INDEX" in self.variables
-            and arguments[:2] == ["pip", "install"]
-            and "--no-index" not in argv
-        ):
+        is_install = arguments[:2] == ["pip", "install"]
+        if is_install and "UV_NO_INDEX" in self.variables and "--no-index" not in argv:
             argv.append("--no-index")  # uv reads no variable for it
         return argv
 
@@ -65,7 +62,9 @@ def own_uv(cwd: Path, settings: Mapping[str, Any] = {}, variables: Mapping[str, 
     }
     # A hard link would let a test that edits an installed file spoil uv's cache.
     env |= {"UV_LINK_MODE": "copy", "PYTHONDONTWRITEBYTECODE": "1"}
-    env |= {k: v for k, v in os.environ.items() if any(fnmatchcase(k, glob) for glob in _KEPT)}
+    for name, value in os.environ.items():
+        if any(fnmatchcase(name, glob) for glob in _KEPT):
+            env[name] = value
     env |= {**network_settings(os.environ), **variables}
     return Uv(Path(find_uv_bin()), cwd, env | translated(env, settings))
 

@@ -7,10 +7,10 @@ import pytest
 
 from nox_tiers.cache.store import Cache
 from nox_tiers.config.schema.python import Python
-from nox_tiers.provision.python.interpreter import python_request
+from nox_tiers.provision.python.interpreter import is_version, python_request
 from nox_tiers.provision.python.pip_settings import translated
 from nox_tiers.provision.python.project import on_disk
-from nox_tiers.system.errors import UsageError
+from nox_tiers.system.errors import PrerequisiteError, UsageError
 
 
 @pytest.fixture
@@ -67,8 +67,10 @@ def test_requirement_lines_lead_to_files_and_folders(tmp_path, encoding):
     [
         ("3.10", "3.9", ">=3.8", "3.10"),
         (None, "\ufeff# ours\r\n3.9\r\n3.10\r\n", ">=3.9.2", "3.9"),
-        (None, "my-virtualenv", "<3.10", "<3.10"),
-        (None, "3.7", f">={platform.python_version()}", None),
+        (None, "system", "<3.10", "<3.10"),
+        (None, "3.14t", ">=3.10", "3.14t"),
+        (None, "pypy3.10-7.3.17", ">=3.10", "pypy3.10-7.3.17"),
+        (None, "", f">={platform.python_version()}", None),
     ],
 )
 def test_the_python_follows_the_config_then_the_pin_then_the_range(
@@ -78,3 +80,27 @@ def test_the_python_follows_the_config_then_the_pin_then_the_range(
     (tmp_path / "pyproject.toml").write_text(f'project.requires-python = "{required}"')
     with Cache() as cache:
         assert python_request(tmp_path, Python(version=declared), cache.remember) == request_
+
+
+def test_a_pin_that_requires_python_rules_out_is_an_error(tmp_path):
+    (tmp_path / ".python-version").write_text("3.9")
+    (tmp_path / "pyproject.toml").write_text('project.requires-python = ">=3.10"')
+    with pytest.raises(PrerequisiteError, match="Change one of them"):
+        python_request(tmp_path, Python())
+
+
+@pytest.mark.parametrize(
+    ("version", "met", "unmet"),
+    [
+        (
+            "3.12.1",
+            ["3", "3.12", "cpython@3.12.1", ">=3.9"],
+            ["3.1", "3.12.10", "3.12t", "pypy3.12"],
+        ),
+        ("3.14.0t", ["3.14t", "3.14+freethreaded", ">=3.14"], ["3.14", "3.13t"]),
+        ("pypy3.10.14", ["pypy3.10", "pypy@3.10", "pypy-3.10", "<3.11"], ["3.10", "pypy3.11"]),
+        ("3.15.0a2", ["3.15", "3.15.0a2", ">=3.15"], ["3.15.0a1"]),
+    ],
+)
+def test_a_request_tells_kinds_of_python_apart(version, met, unmet):
+    assert [each for each in (*met, *unmet) if is_version(version, each)] == met
