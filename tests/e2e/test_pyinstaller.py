@@ -283,14 +283,14 @@ def test_a_patched_bundle_holds_what_a_full_build_does(project, one_file):
     first = contents()
     project.write("app/words.py", module.format("a longer two STAMP"))
     project.write("cli.py", script.format(2))
-    assert used(project) == (f"a longer two {commit} 2", "patched")
+    assert used(project, "--affected") == (f"a longer two {commit} 2", "patched")
     assert not project.report()["binary"]["verified"]
     patched = contents()
     assert {name for name in first if first[name] != patched[name]} == {
         "module app.words",
         "script cli",
     }
-    assert used(project, "--strict") == (f"a longer two {commit} 2", "built")
+    assert used(project) == (f"a longer two {commit} 2", "built")
     assert contents() == patched
     assert used(project)[1] == "cache"
 
@@ -312,9 +312,9 @@ def test_an_edit_that_a_patch_cannot_serve_gets_a_full_build(project):
         "raise SystemExit(9)": "the patched binary did not start",
     }.items():
         project.write("cli.py", f"{script}{edit}\n")
-        output = project.tiers("run", "t", code=3)
+        output = project.tiers("run", "t", "--affected", code=3)
         assert f"Not patching tool: {reason}" in output
         assert "PyInstaller failed" in output
     project.write("cli.py", f"{script}print('tool two')\n")
-    assert used(project) == ("two", "patched")
+    assert used(project, "--affected") == ("two", "patched")
     assert "PyInstaller failed" in project.tiers("build", code=3)

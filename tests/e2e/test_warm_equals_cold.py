@@ -1,6 +1,6 @@
 """After any ordinary edit, a warm run sees what a fresh checkout sees with an empty cache.
 
-WARM_COLD_EDITS sets the number of edits to each project, and WARM_COLD_SEED their order.
+WARM_COLD_EDITS sets the number of edits to each project.
 """
 
 import os
@@ -11,10 +11,10 @@ import sys
 import pytest
 from support import packages
 from support.project import Project, posix_only
+from support.seed import SEED
 from uv import find_uv_bin
 
 EDITS = int(os.environ.get("WARM_COLD_EDITS", "2"))
-SEED = os.environ.get("WARM_COLD_SEED", "263")  # its first edits include a tag and renames
 SAMPLES = [
     packages.Setuptools,
     packages.Hatchling,
@@ -47,6 +47,7 @@ def seen_from_cold(project, folder):
 
 
 @pytest.mark.slow
+@pytest.mark.law
 @posix_only
 @pytest.mark.parametrize("kind", SAMPLES, ids=lambda kind: kind.__name__)
 def test_a_warm_run_equals_a_cold_one_after_each_edit(project, tmp_path, kind):

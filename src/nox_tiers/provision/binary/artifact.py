@@ -67,9 +67,8 @@ def platforms_of(executable: Path) -> list[str] | None:
                 machine = ELFFile(file)["e_machine"]
                 return [f"linux-{_ELF_MACHINES.get(machine, machine)}"]
             if head.startswith(b"MZ"):
-                (number,) = struct.unpack_from(
-                    "<H", head, struct.unpack_from("<I", head, 60)[0] + 4
-                )
+                (header,) = struct.unpack_from("<I", head, 60)
+                (number,) = struct.unpack_from("<H", head, header + 4)
                 return [f"windows-{_PE_MACHINES.get(number, hex(number))}"]
             if head.startswith(b"\xcf\xfa\xed\xfe"):
                 cpus = list(struct.unpack_from("<I", head, 4))
@@ -89,12 +88,10 @@ def is_one_file_build(executable: Path) -> bool:
 
 def highest_glibc(bundle: Path) -> tuple[Version, str] | None:
     """The newest glibc that any file in the bundle needs, and that file."""
-    needs = [
-        (version, name)
-        for name, entry in walk(bundle)
-        if entry.is_file(follow_symlinks=False)
-        for version in _glibc_needs(Path(entry))
-    ]
+    needs = []
+    for name, entry in walk(bundle):
+        if entry.is_file(follow_symlinks=False):
+            needs += [(version, name) for version in _glibc_needs(Path(entry))]
     return max(needs, default=None)
 
 

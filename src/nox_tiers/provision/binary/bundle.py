@@ -1,4 +1,4 @@
-"""A binary with the files around it: its receipt, its checksums, and proof that it starts."""
+"""A binary with the files around it: its checksums, and proof that it starts."""
 
 import os
 import tempfile
@@ -26,7 +26,9 @@ def verify_checksum(file: Path, recorded: Path) -> bool:
     if not recorded.is_file():
         return False
     words = recorded.read_text(encoding="utf-8-sig", errors="replace").lower().split()
-    if (actual := sha256_of(file)) != (expected := words[0].lstrip("\\") if words else "nothing"):
+    expected = words[0].lstrip("\\") if words else "nothing"
+    actual = sha256_of(file)
+    if actual != expected:
         raise PrerequisiteError(
             f"Wrong checksum: {file} has sha256 {actual}, but {recorded.name} says {expected!r}.",
             "Download or build it again.",

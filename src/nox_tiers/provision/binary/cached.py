@@ -2,11 +2,14 @@
 
 A build's key holds the state of the files that it read, and those are known only afterwards. So
 the entry under the target's own key is an index: it lists what that target's last builds read.
+
+No key holds the checkout's path, so worktrees share their builds. The exception is a bundle that
+names its checkout, and so may run the code that lies there.
 """
 
 import contextlib
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
@@ -20,7 +23,7 @@ from nox_tiers.provision.binary.target import Target
 from nox_tiers.system import console
 from nox_tiers.system.console import ignoring
 from nox_tiers.system.errors import PrerequisiteError
-from nox_tiers.system.files import digest_of, remove
+from nox_tiers.system.files import digest_of, remove, rename, walk
 from nox_tiers.system.git import commit
 
 _KIND = "binaries"
@@ -44,33 +47,32 @@ class _Listed(msgspec.Struct):
     reads: Reads
 
 
-def ensure_binary(
-    target: Target,
-    *,
-    again: bool = False,
-    may_patch: bool = False,
-    on_build: Callable[[], None] = lambda: None,
-) -> Built:
-    """`on_build` is called when all is in place and the build itself begins."""
+def ensure_binary(target: Target, *, again: bool = False, may_patch: bool = False) -> Built:
     with target.cache.holding("work", digest_of("building", target.key)) as scratch:
         index = _read_index(target)
         if not again:
             if found := _current(target, index):
                 return found
+            console.debug(f"no cached {target.binary.name}: {_why_missed(target, index)}")
             if may_patch and (found := _patched(target, index)):
                 return found
         with console.step(f"Building {target.binary.name}"), _fresh_folder(scratch) as draft:
             stamp = commit(target.root)
-            provenance = build(target, stamp, draft, on_build)
-            key = _key(target, provenance.reads, provenance.state)
+            provenance = build(target, stamp, draft)
+            checkout = target.root if _names_checkout(draft / "bundle", target) else None
+            key = _key(target, provenance.reads, provenance.state, checkout)
 
             def publish(folder: Path) -> dict[str, str]:
                 for path in list(draft.iterdir()):
-                    path.rename(folder / path.name)
+                    rename(path, folder / path.name)
                 (folder / "provenance.json").write_bytes(_encode(provenance))
-                return {"label": _label(target), "stamp": stamp or ""}
+                return {
+                    "label": _label(target),
+                    "stamp": stamp or "",
+                    "checkout": str(checkout or ""),
+                }
 
-            entry = target.cache.ensure(_KIND, key, publish, refill=True)
+            entry = target.cache.ensure(_KIND, key, publish, checkout=checkout, refill=True)
         others = [listed for listed in index if listed.key != key]
         _write_index(target, [_Listed(key, provenance.reads), *others])
         return Built(entry, provenance.reads)
@@ -78,17 +80,36 @@ def ensure_binary(
 
 def _current(target: Target, index: list[_Listed]) -> Built | None:
     for reads in dict.fromkeys(listed.reads for listed in index):
-        if entry := target.cache.find(_KIND, _key(target, reads, target.sources.state(reads))):
-            return Built(entry, reads)
+        state = target.sources.state(reads)
+        for checkout in (None, target.root):
+            if entry := target.cache.find(_KIND, _key(target, reads, state, checkout)):
+                return Built(entry, reads)
     return None
+
+
+def _why_missed(target: Target, index: list[_Listed]) -> str:
+    for _, earlier in _earlier_builds(target, index):
+        differing = target.sources.state(earlier.reads).items() ^ earlier.state.items()
+        names = sorted({name.lstrip("\0") for name, _ in differing})
+        return f"since the last build, these changed: {', '.join(names[:5])}"
+    return (
+        f"none was built with this config ({target.settings[:8]}), Python and tools "
+        f"({target.toolchain[:8]}) and packages ({target.packages.code[:8]})"
+    )
+
+
+def _earlier_builds(target: Target, index: list[_Listed]) -> Iterator[tuple[Entry, Provenance]]:
+    """Those that this checkout may use, the newest first."""
+    for listed in index:
+        entry = target.cache.find(_KIND, listed.key)
+        if entry and entry.notes["checkout"] in ("", str(target.root)):
+            recorded = (entry.path / "provenance.json").read_bytes()
+            yield entry, msgspec.json.decode(recorded, type=Provenance)
 
 
 def _patched(target: Target, index: list[_Listed]) -> Built | None:
     """A patch of the newest full build that differs in nothing but code."""
-    for listed in index:
-        if not (base := target.cache.find(_KIND, listed.key)):
-            continue
-        earlier = msgspec.json.decode((base.path / "provenance.json").read_bytes(), type=Provenance)
+    for base, earlier in _earlier_builds(target, index):
         state = target.sources.state(earlier.reads)
         if edited := edited_code(earlier, state):
             try:
@@ -102,7 +123,8 @@ def _patched(target: Target, index: list[_Listed]) -> Built | None:
 
 def _ensure_patch(target: Target, base: Entry, earlier: Provenance, state: dict[str, str]) -> Entry:
     """Each patch takes the place of the last, or every edit would add a bundle to the cache."""
-    key, wanted = digest_of(target.key, target.root, "patched"), digest_of(base.digest, state)
+    key = digest_of(target.key, target.root, "patched")
+    wanted = digest_of(base.digest, state)
     if (entry := target.cache.find(_KIND, key)) and entry.notes["state"] == wanted:
         return entry
 
@@ -110,11 +132,30 @@ def _ensure_patch(target: Target, base: Entry, earlier: Provenance, state: dict[
         patch(target, base, earlier, state, folder)
         return {**base.notes, "state": wanted}
 
-    return target.cache.ensure(_KIND, key, fill, refill=True)
+    return target.cache.ensure(_KIND, key, fill, checkout=target.root, refill=True)
 
 
-def _key(target: Target, reads: Reads, state: dict[str, str]) -> str:
-    return digest_of(target.key, _encode(reads), state)
+def _key(target: Target, reads: Reads, state: dict[str, str], checkout: Path | None) -> str:
+    return digest_of(target.key, _encode(reads), state, checkout)
+
+
+def _names_checkout(bundle: Path, target: Target) -> bool:
+    """Whether it holds the path of the checkout, or of a folder of the cache that serves it."""
+    places = [target.root, target.cache.work_folder("build", target.root)]
+    if target.environment:
+        places += [target.environment.path, *target.environment.editables]
+    spellings: set[bytes] = set()
+    for place in places:  # Windows has three
+        spellings.update(map(os.fsencode, (str(place), place.as_posix(), repr(str(place))[1:-1])))
+    for name, file in walk(bundle):
+        if name.endswith(".dist-info/direct_url.json"):  # it only says where a package came from
+            continue
+        content = (
+            os.fsencode(Path(file).readlink()) if file.is_symlink() else Path(file).read_bytes()
+        )
+        if any(spelling in content for spelling in spellings):
+            return True
+    return False
 
 
 def _read_index(target: Target) -> list[_Listed]:
@@ -136,7 +177,7 @@ def _encode(value: object) -> bytes:
 
 
 def _label(target: Target) -> str:
-    return f"{target.binary.name} for {target.root}"
+    return f"{target.binary.name}, built in {target.root.name}"
 
 
 @contextlib.contextmanager

@@ -82,26 +82,30 @@ def named_path(plan: Plan, binary: Binary) -> Path | None:
     """The binary that the caller named, if they did."""
     if not plan.named_binary:
         return None
-    how, value = plan.named_binary.variable or "--binary", plan.named_binary.path
-    path = (plan.options.cwd / value).absolute()
-    path = path / f"{binary.name}{EXE}" if value and path.is_dir() else path
-    for wrong, cause in (
-        (not value, "is empty"),
-        (not path.is_file(), f"names {path}, which does not exist"),
-        (not os.access(path, os.X_OK), f"names {path}, which is not executable"),
-    ):
-        if wrong:
-            raise PrerequisiteError(f"{how} {cause}.", "Point it at the binary, or leave it out.")
+    how = plan.named_binary.variable or "--binary"
+    fix = "Point it at the binary, or leave it out."
+    if not plan.named_binary.path:
+        raise PrerequisiteError(f"{how} is empty.", fix)
+    path = (plan.options.cwd / plan.named_binary.path).absolute()
+    if path.is_dir():
+        path /= f"{binary.name}{EXE}"
+    if not path.is_file():
+        raise PrerequisiteError(f"{how} names {path}, which does not exist.", fix)
+    if not os.access(path, os.X_OK):
+        raise PrerequisiteError(f"{how} names {path}, which is not executable.", fix)
     return path
 
 
-def locate(plan: Plan, binary: Binary, tree: Tree, on_build: Callable[[], None]) -> BinaryUsed:
+def locate(
+    plan: Plan, binary: Binary, tree: Tree, on_build: Callable[[], None] = lambda: None
+) -> BinaryUsed:
     cache = tree.cache
     if plan.named_binary and (path := named_path(plan, binary)):
         variable = plan.named_binary.variable
         origin = Origin.VARIABLE if variable else Origin.OPTION
         return _unverified(path, origin, f"named by {variable or '--binary'}", binary, cache)
-    target = Target(tree, binary, plan.platform, strict=plan.strict)
+    any_python = plan.options.strict is False
+    target = Target(tree, binary, plan.platform, strict=plan.strict, any_python=any_python)
     dist = Dist.of(plan.root, binary, plan.platform)
     if not (plan.options.rebuild and binary.has_source):
         with cache.holding("work", digest_of(dist.folder)):
@@ -120,20 +124,23 @@ def locate(plan: Plan, binary: Binary, tree: Tree, on_build: Callable[[], None])
             f"`{binary.name}` is neither in dist/{dist.folder.name} nor on PATH.",
             "Pass --binary PATH, or give [binary] a spec, script, entry-point or build.",
         )
-    return _from_cache(plan, target, on_build)
+    return _from_cache(plan, target)
 
 
-def _from_cache(plan: Plan, target: Target, on_build: Callable[[], None]) -> BinaryUsed:
-    again, may_patch = plan.options.rebuild, not plan.strict
-    built = ensure_binary(target, again=again, may_patch=may_patch, on_build=on_build)
+def _from_cache(plan: Plan, target: Target) -> BinaryUsed:
+    again = plan.options.rebuild
+    # A patch is a guess: the build may have run the old code, as --collect-submodules does.
+    may_patch = plan.options.affected and not plan.strict
+    built = ensure_binary(target, again=again, may_patch=may_patch)
     if built.patched:
-        origin, why = Origin.PATCHED, f"patched with the new code of {built.patched}"
-    elif not built.entry.fresh:
-        origin, why = Origin.CACHE, "from the cache, as its inputs are unchanged"
-    elif again:
-        origin, why = Origin.BUILT, "built now, as --rebuild was given"
+        origin = Origin.PATCHED
+        why = f"patched with the new code of {built.patched}"
+    elif built.entry.fresh:
+        origin = Origin.BUILT
+        why = "built now, as " + ("--rebuild was given" if again else "no build matched its inputs")
     else:
-        origin, why = Origin.BUILT, "built now, as no build matched its inputs"
+        origin = Origin.CACHE
+        why = "from the cache, as its inputs are unchanged"
     executable = built.entry.path / "bundle" / f"{target.binary.name}{EXE}"
     return BinaryUsed(
         str(executable), origin, why, built.entry.digest, not built.patched, built.stamp
@@ -141,13 +148,15 @@ def _from_cache(plan: Plan, target: Target, on_build: Callable[[], None]) -> Bin
 
 
 def _from_dist(dist: Dist, target: Target, in_ci: bool) -> BinaryUsed:
-    binary, cache = target.binary, target.cache
+    binary = target.binary
+    cache = target.cache
     digest = bundle_digest(dist.folder, cache)
     receipt = None
     if not binary.has_source:
         why = "there is no source to build"
     elif dist.receipt.is_file():
-        receipt, why = _matching_receipt(dist, target, digest, in_ci), "its receipt matches"
+        receipt = _matching_receipt(dist, target, digest, in_ci)
+        why = "its receipt matches"
     elif in_ci:
         why = "it has no receipt, and is taken for a downloaded artifact"
     else:

@@ -40,13 +40,15 @@ def patch(
 ) -> None:
     """Fill `folder` with a bundle for `state`. A PrerequisiteError says why that cannot be done."""
     assert target.environment
-    sources, work = target.sources, folder / "work"
+    sources = target.sources
+    work = folder / "work"
     edited = edited_code(earlier, state)
     variables = build_variables(target, work)
     frozen = msgspec.msgpack.decode((base.path / _SOURCES).read_bytes(), type=dict[str, bytes])
     edits = []
     for number, name in enumerate(edited):
-        old, new = work / f"old{number}.py", work / f"new{number}.py"
+        old = work / f"old{number}.py"
+        new = work / f"new{number}.py"
         old.write_bytes(frozen[name])
         new.write_bytes(sources.content(name, base.notes["stamp"]))
         files = {"old": str(old), "new": str(new)}

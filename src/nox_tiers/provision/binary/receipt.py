@@ -1,10 +1,11 @@
 """The receipt beside a build in `dist/`: writing it, and checking that it still holds."""
 
+from pathlib import Path
+
 import msgspec
 
 from nox_tiers.config.load import read_toml
 from nox_tiers.provision.binary.bundle import bundle_digest
-from nox_tiers.provision.binary.cached import Built
 from nox_tiers.provision.binary.reads import Reads
 from nox_tiers.provision.binary.sources import Sources
 from nox_tiers.provision.binary.target import Target
@@ -29,16 +30,21 @@ class Receipt(msgspec.Struct, kw_only=True):
     stamp: str | None = None
     checkout: str | None = None
     reads: Reads | None = None
+    signed: bool = False
+    """Whether `binary.sign` ran on it."""
 
 
-def receipt_for(target: Target, built: Built, stamp: str | None) -> Receipt:
+def receipt_for(
+    target: Target, reads: Reads, bundle: Path, stamp: str | None, *, signed: bool
+) -> Receipt:
     return Receipt(
-        sources=_sources(target, built.reads),
+        sources=_sources(target, reads),
         toolchain=target.toolchain,
-        bundle=bundle_digest(built.entry.path / "bundle", target.cache),
+        bundle=bundle_digest(bundle, target.cache),
         stamp=stamp,
-        checkout=_checkout(target, built.reads),
-        reads=built.reads,
+        checkout=_checkout(target, reads),
+        reads=reads,
+        signed=signed,
     )
 
 
@@ -60,7 +66,7 @@ def why_stale(receipt: Receipt, target: Target, bundle: str, in_ci: bool) -> str
 
 
 def _sources(target: Target, reads: Reads) -> str:
-    return digest_of(target.settings, target.installed.packages, target.sources.state(reads))
+    return digest_of(target.settings, target.packages.code, target.sources.state(reads))
 
 
 def _is_same_checkout(receipt: Receipt, target: Target, reads: Reads) -> bool:
@@ -82,7 +88,8 @@ def _checkout(target: Target, reads: Reads) -> str | None:
 
 def _matches_first_format(receipt: Receipt, target: Target) -> bool:
     """Receipts from before builds were observed hold one digest of the declared inputs."""
-    binary, tree = target.binary, target.tree
+    binary = target.binary
+    tree = target.tree
     settings = msgspec.json.decode(msgspec.json.encode(binary))
     python = msgspec.json.decode(msgspec.json.encode(target.python))
     python = {key: python[key] for key in _FIRST_PYTHON_KEYS}
@@ -90,7 +97,8 @@ def _matches_first_format(receipt: Receipt, target: Target) -> bool:
     settings["python"] = python if binary.python else None
     definition = None
     if target.uses_python:
-        pyproject, files = {}, []
+        pyproject = {}
+        files = []
         if any(python[key] for key in ("dependencies", "project", "groups", "extras")):
             if (target.root / "pyproject.toml").is_file():
                 pyproject = read_toml(target.root / "pyproject.toml")

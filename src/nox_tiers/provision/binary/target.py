@@ -1,8 +1,11 @@
 """The binary that is to be built, and what it is made with apart from the project's files."""
 
 import os
+import shutil
+import sys
 from functools import cached_property
 from pathlib import Path
+from platform import libc_ver
 
 import msgspec
 
@@ -12,22 +15,26 @@ from nox_tiers.config.schema.python import Python
 from nox_tiers.inputs.tree import Tree
 from nox_tiers.provision.binary import pyinstaller
 from nox_tiers.provision.binary.sources import Sources
-from nox_tiers.provision.python.distributions import unreleased_packages
+from nox_tiers.provision.python.distributions import distributions_in, file_digests
 from nox_tiers.provision.python.environment import Environment, ensure_environment
 from nox_tiers.provision.python.interpreter import Interpreter, interpreter_for
 from nox_tiers.provision.tools import Tool, expose_tools, find_tool
-from nox_tiers.system.files import digest_of
+from nox_tiers.system.files import digest_of, sha256_of, signature_of
 from nox_tiers.system.git import trusted_folders
 from nox_tiers.system.home import make_home
 from nox_tiers.system.network import network_settings
 from nox_tiers.system.platforms import Platform, base_path
 
+_FORMAT = 2  # of the builds in the cache; those of an earlier format are never looked at
 # macOS finds the keychains, and the list of those to search, through HOME.
 _KEYCHAIN = ("Library/Keychains", "Library/Preferences/com.apple.security.plist")
 
 
-class Installed(msgspec.Struct, frozen=True):
-    packages: str = ""
+class Packages(msgspec.Struct, frozen=True):
+    """What the build's environment holds, as far as it can reach the bundle. The environment's
+    own digest will not do: it follows the project's README, which most bundles do not hold."""
+
+    code: str = ""
     metadata: str = ""
     """Of the unreleased packages alone."""
 
@@ -36,14 +43,20 @@ class Target:
     """Each part is found only when it is asked for: a job that is handed a finished build need
     not have the tools that made it."""
 
-    def __init__(self, tree: Tree, binary: Binary, platform: Platform, *, strict: bool) -> None:
-        self.tree, self.binary, self.platform = tree, binary, platform
-        self.root, self.cache = tree.root, tree.cache
+    def __init__(
+        self, tree: Tree, binary: Binary, platform: Platform, *, strict: bool, any_python: bool
+    ) -> None:
+        self.tree = tree
+        self.root = tree.root
+        self.cache = tree.cache
+        self.binary = binary
+        self.platform = platform
         self.python = binary.python or Python()
         self._strict = strict
+        self._any_python = any_python
         texts = [*(binary.build or []), *binary.freeze.args, *binary.freeze.files.values()]
         texts += map(str, binary.env.values())
-        placeholders = {name for text in texts for name in names_in(text)}
+        placeholders = names_in("\n".join(texts))
         self.uses_python = not binary.build or "python" in placeholders
         self.embeds_commit = bool(binary.stamp) or "commit" in placeholders
 
@@ -54,33 +67,40 @@ class Target:
             self.binary, path_variable=None, python=self.python if self.uses_python else None
         )
         requirement = None if binary.build else pyinstaller.REQUIREMENT
-        return digest_of(msgspec.to_builtins(binary), requirement, self.platform.name)
+        keys = msgspec.to_builtins(binary)
+        del keys["sign"]  # only the copy in dist/ is signed
+        return digest_of(keys, requirement, self.platform.name)
 
     @cached_property
     def toolchain(self) -> str:
         """What this machine adds."""
-        python = self.interpreter.version if self.uses_python else None
+        python = None
+        if self.uses_python:  # a bundle holds its library, and those of the system that it loads
+            program = self.interpreter.path
+            key = ["sha256", program, signature_of(program.stat())]
+            content = self.cache.remember(key, lambda: sha256_of(program))
+            python = [self.interpreter, content, libc_ver() if sys.platform == "linux" else None]
         return digest_of(python, [tool.signature for tool in self.tools])
 
     @cached_property
-    def installed(self) -> Installed:
+    def packages(self) -> Packages:
         if not self._described:
-            return Installed()
+            return Packages()
 
         def find_out() -> str:
             assert self.environment
-            return msgspec.json.encode(installed_in(self.environment)).decode()
+            return msgspec.json.encode(_packages_in(self.environment, self.root)).decode()
 
-        answer = self.cache.remember(["installed", self._described.digest], find_out)
-        return msgspec.json.decode(answer, type=Installed)
+        answer = self.cache.remember(["bundled packages", self._described.digest], find_out)
+        return msgspec.json.decode(answer, type=Packages)
 
     @cached_property
     def key(self) -> str:
-        return digest_of(self.settings, self.toolchain, self.installed.packages)
+        return digest_of(_FORMAT, self.settings, self.toolchain, self.packages.code)
 
     @cached_property
     def sources(self) -> Sources:
-        return Sources(self.tree, self.binary, self._described, self.installed.metadata)
+        return Sources(self.tree, self.binary, self._described, self.packages.metadata)
 
     @cached_property
     def environment(self) -> Environment | None:
@@ -112,36 +132,44 @@ class Target:
 
     @cached_property
     def interpreter(self) -> Interpreter:
-        return interpreter_for(self.tree, self.python, strict=self._strict)
+        return interpreter_for(self.tree, self.python, strict=not self._any_python)
 
 
-def installed_in(environment: Environment) -> Installed:
-    unreleased = unreleased_packages(environment.path)
-    files = [
-        line  # a name, with the hash of its content
-        for package in unreleased
-        for line in (package / "RECORD").read_text(encoding="utf-8").splitlines()
-        # Launchers hold the environment's own path, and uv's notes hold the time.
-        if not line.startswith(("../", f"{package.name}/")) or "/entry_points.txt," in line
-    ]
-    metadata = [(package / "METADATA").read_bytes() for package in unreleased]
-    return Installed(digest_of(dict(environment.packages), sorted(files)), digest_of(metadata))
+def _packages_in(environment: Environment, root: Path) -> Packages:
+    files = {}
+    metadata = {}
+    for distribution in distributions_in(environment.path):
+        if not distribution.read_text("direct_url.json"):
+            continue  # it came from an index, so its version stands for its content
+        for name, digest in file_digests(distribution, environment.path, root).items():
+            if ".dist-info/" in name and not name.endswith("/entry_points.txt"):
+                metadata[name] = digest
+            elif not name.startswith("../"):
+                files[name] = digest
+    return Packages(digest_of(dict(environment.packages), files), digest_of(metadata))
 
 
 def build_variables(target: Target, work: Path) -> dict[str, str]:
     expose_tools(target.tools, work / "bin")
+    if shutil.which("git") and not shutil.which("git", path=os.pathsep.join(base_path())):
+        expose_tools([find_tool("git", target.root, target.cache.remember)], work / "bin")
     path = [str(work / "bin")]
-    home = make_home(work / "home", work / "tmp", trusted=trusted_folders(target.root))
-    variables = home | network_settings(os.environ)
+    variables = private_home(target, work)
     if target.environment:
         path.append(str(target.environment.python.parent))
         variables |= target.environment.libraries
         # conda keeps the DLLs of Python's own modules here, and PyInstaller looks along PATH.
         if (dlls := Path(target.interpreter.path).parent / "Library" / "bin").is_dir():
             path.append(str(dlls))
+    return variables | {"PATH": os.pathsep.join([*path, *base_path()])}
+
+
+def private_home(target: Target, work: Path) -> dict[str, str]:
+    """Make it in `work`, and return its variables with the caller's proxy and index settings."""
+    home = make_home(work / "home", work / "tmp", trusted=trusted_folders(target.root))
     if target.binary.keychain:
         _lend_keychain(work / "home")
-    return variables | {"PATH": os.pathsep.join([*path, *base_path()])}
+    return home | network_settings(os.environ)
 
 
 def _lend_keychain(home: Path) -> None:
