@@ -1,40 +1,50 @@
 # PYTHON_ARGCOMPLETE_OK
 """The `tiers` command: parse, call, exit."""
 
+import contextlib
 import importlib
 import os
 import sys
 from collections.abc import Callable, Sequence
 from types import ModuleType
 
-from nox_tiers.commands import COMMANDS
+from nox_tiers.commands import COMMANDS, wants_json
 from nox_tiers.config.options import Parser
 from nox_tiers.system import console
-from nox_tiers.system.errors import INTERRUPTED, TiersError, from_os_error
+from nox_tiers.system.errors import FAILED, INTERRUPTED, TiersError, from_os_error
 from nox_tiers.system.interrupts import handling_interrupts
 from nox_tiers.system.network import passwords_in
 from nox_tiers.system.package import VERSION
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    return guarded(lambda: _dispatch(list(sys.argv[1:] if arguments is None else arguments)))
+    name, *words = (sys.argv[1:] if arguments is None else arguments) or ["--help"]
+    return guarded(lambda: _dispatch(name, words), as_json=wants_json(name, words))
 
 
-def guarded(action: Callable[[], int]) -> int:
+def guarded(action: Callable[[], int], *, as_json: bool = False) -> int:
     """The action's exit code. An error becomes one message and its code."""
     console.hide(passwords_in(os.environ))
+    output = contextlib.redirect_stdout(sys.stderr) if as_json else contextlib.nullcontext()
     try:
         console.require_output()
-        with handling_interrupts():
+        with handling_interrupts(), output:
             code = action()
+        if as_json:
+            console.print_answer(status="failed" if code else "passed", exit_code=code)
         console.require_output()
         return code
     except KeyboardInterrupt:
-        return INTERRUPTED
+        code = INTERRUPTED
+        document = {"status": "interrupted"}
     except (TiersError, OSError) as error:
         known = from_os_error(error) if isinstance(error, OSError) else error
         console.error(str(known))
-        return known.exit_code
+        code = known.exit_code
+        document = {"status": "failed" if code == FAILED else "error", "error": str(known)}
+    if as_json and sys.stdout:
+        console.print_answer(**document, exit_code=code)
+    return code
 
 
 def parsers() -> tuple[Parser, dict[str, Parser]]:
@@ -43,12 +53,11 @@ def parsers() -> tuple[Parser, dict[str, Parser]]:
     return _top_parser(own), own
 
 
-def _dispatch(arguments: list[str]) -> int:
+def _dispatch(name: str, words: list[str]) -> int:
     if "_ARGCOMPLETE" in os.environ:
         import argcomplete  # late: only a shell's completion needs it
 
         argcomplete.autocomplete(parsers()[0])
-    name, *words = arguments or ["--help"]
     if name not in COMMANDS:
         _top_parser({}).parse_args([name])  # it prints the help or the version, or refuses
     return int(_command(name).main(words))

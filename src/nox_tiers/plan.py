@@ -166,12 +166,18 @@ def make_plan(
     caller: Mapping[str, str],
     cores: int,
 ) -> Plan:
-    config, settings = project.config, variant.settings
+    config = project.config
+    settings = variant.settings
     if options.save_durations and not settings.durations:
         raise UsageError(
             f"--save-durations needs a `durations` file, unlike `{variant.tier}`.",
             "Drop it, or put `--` before it to hand it to the runner.",
         )
+    rows = project.variants[variant.tier]
+    used = {name for row in rows for name in row.settings.runtime_names}
+    for name in options.runtime.keys() - used:
+        cause = f"--runtime: `{variant.tier}` does not use a runtime `{name}`."
+        raise UsageError(cause, suggest(name, used))
     network_open = settings.network == "allow" and not options.offline
     workers = 1 if options.interactive else options.workers or settings.workers
     secrets = [] if options.offline else _secrets(project, settings, caller)
@@ -180,7 +186,7 @@ def make_plan(
     allowed_hosts = []
     if isinstance(settings.network, list) and not options.offline:
         allowed_hosts = settings.network
-    runtimes = _runtimes(project, settings, {})
+    runtimes = chosen_runtimes(project, settings, {})
     repositories = config.github.repo if GITHUB in settings.services else {}
     if settings.repositories is not None:
         repositories = {
@@ -203,7 +209,7 @@ def make_plan(
         python=settings.python or (Python() if settings.needs_python else None),
         binary=binary,
         named_binary=_named_binary(binary, options, caller) if binary else None,
-        runtimes=_runtimes(project, settings, options.runtime),
+        runtimes=chosen_runtimes(project, settings, options.runtime),
         services=_services(settings, declared, has_real_model),
         repositories=repositories,
         network_open=network_open,
@@ -221,14 +227,20 @@ def make_plan(
     )
 
 
-def _runtimes(project: Project, settings: Row, chosen: Mapping[str, str]) -> dict[str, Runtime]:
+def chosen_runtimes(
+    project: Project, settings: Row, chosen: Mapping[str, str]
+) -> dict[str, Runtime]:
     """`--runtime` wins over the tier's `name@version`, and that over `[runtime.NAME]`."""
     runtimes = {name: project.config.runtime[name] for name in settings.runtime_names}
     versions = dict(choice.split("@") for choice in settings.runtimes if "@" in choice)
     for name, version in (versions | dict(chosen)).items():
-        if name not in runtimes:
-            cause = f"--runtime: the tier does not use a runtime `{name}`."
-            raise UsageError(cause, suggest(name, runtimes))
+        if name not in runtimes:  # another row of the matrix uses it
+            continue
+        if version != runtimes[name].version and not runtimes[name].takes_any_version:
+            raise UsageError(
+                f"The runtime {name} is one fixed file, so it has no version {version}.",
+                "Only an `npm` or `pypi` package with no version, or with `{version}`, can.",
+            )
         runtimes[name] = msgspec.structs.replace(runtimes[name], version=version)
     return runtimes
 

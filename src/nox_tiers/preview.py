@@ -1,6 +1,5 @@
 """`--plan`: what a run would do. What exists only during a run is shown in angle brackets."""
 
-import json
 import os
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -14,6 +13,7 @@ from nox_tiers.history.history import History
 from nox_tiers.inputs.tree import Tree
 from nox_tiers.plan import Plan
 from nox_tiers.provision.binary.locate import BinaryUsed, Origin
+from nox_tiers.provision.lock import read_lock
 from nox_tiers.provision.prepare import Prepared
 from nox_tiers.provision.python.environment import Environment
 from nox_tiers.provision.python.interpreter import (
@@ -23,6 +23,7 @@ from nox_tiers.provision.python.interpreter import (
     python_request,
 )
 from nox_tiers.provision.python.uv import program_in
+from nox_tiers.provision.runtimes.recipe import wanted_version
 from nox_tiers.runners.choose import can_collect, runner_for
 from nox_tiers.sandbox.isolation import isolation_of, wants_namespaces
 from nox_tiers.sandbox.variables import places_of, variables_of
@@ -36,7 +37,7 @@ from nox_tiers.system.masking import Masker
 def show_plans(plans: Sequence[Plan]) -> int:
     previews = [_preview(plan) | _affected(plan) for plan in plans]
     if plans[0].options.json:
-        console.say(json.dumps(previews[0] if len(previews) == 1 else previews, indent=2))
+        console.answer(previews[0] if len(previews) == 1 else previews)
         return 0
     for plan, preview in zip(plans, previews, strict=True):
         limit = console.duration(plan.timeout) if plan.timeout else "none"
@@ -157,7 +158,8 @@ def _provisions(plan: Plan) -> Iterator[str]:
         yield f"a Python {python.version or '(any)'} environment{with_parts}"
     if plan.binary:
         yield f"binary {plan.binary.name}: {_binary_source(plan, plan.binary)}"
-    yield from (f"runtime {name} {runtime.version}" for name, runtime in plan.runtimes.items())
+    for name, runtime in plan.runtimes.items():
+        yield f"runtime {name} {wanted_version(name, runtime, read_lock(plan.root))}"
     yield from (f"host tool {tool}" for tool in plan.tools)
     yield from (f"host tool {tool} (optional)" for tool in plan.settings.optional_tools)
 

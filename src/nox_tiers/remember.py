@@ -133,7 +133,9 @@ def _report(
     timings = {"total": round(time.monotonic() - evidence.clock, 3)}
     if seconds is not None:
         timings["tests"] = round(seconds, 3)
-    rerun = "" if verdict.status is Status.PASSED else rerun_command(plan)
+    rerun = (
+        "" if verdict.status is Status.PASSED else rerun_command(plan, corrected=verdict.refused)
+    )
     report = Report(
         tier=plan.variant.tier,
         status=verdict.status,
@@ -190,6 +192,7 @@ def _options(plan: Plan) -> RunOptions:
         timeout=options.timeout,
         retries=options.retries,
         repeat=options.repeat,
+        runtime=options.runtime,
         runner_args=[_without_passed_values(plan, word) for word in options.runner_args],
     )
 

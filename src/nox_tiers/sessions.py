@@ -6,7 +6,7 @@ import os
 import re
 import sys
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -15,15 +15,19 @@ import nox.registry
 
 from nox_tiers.config.load import load
 from nox_tiers.config.noxfile import HELPERS, TAG_VARIABLE
+from nox_tiers.config.options import parse_options, split_arguments
 from nox_tiers.config.project import Project, Variant
+from nox_tiers.history.latest import withdrawing_latest
+from nox_tiers.system import console
 from nox_tiers.system.errors import INTERRUPTED, ConfigError, TiersError, UsageError
 
 
 def register_sessions(*, prefix: str, helpers: bool) -> None:
     helper_names = list(HELPERS) if helpers else []
     try:
-        project = load()
-        _check_names(project, prefix, helper_names)
+        with withdrawing_latest(sys.argv):
+            project = load()
+            _check_names(project, prefix, helper_names)
     except TiersError as error:
         _stop(error)
     for name in project.config.tier:
@@ -68,16 +72,27 @@ def _clash(names: list[str]) -> UsageError:
     )
 
 
+def _wants_json(arguments: Sequence[str]) -> bool:
+    return "--json" in split_arguments(arguments)[0]
+
+
 def _stop(error: TiersError) -> NoReturn:
-    print(f"error: {error}", file=sys.stderr)
+    console.error(str(error))
+    if "--" in sys.argv and _wants_json(sys.argv[sys.argv.index("--") + 1 :]):
+        console.print_answer(status="error", error=str(error), exit_code=error.exit_code)
     raise SystemExit(error.exit_code) from None
 
 
 def _register_tier(project: Project, prefix: str, name: str) -> None:
-    tier, variants = project.config.tier[name], project.variants[name]
+    tier = project.config.tier[name]
+    variants = project.variants[name]
 
     def run(session: nox.Session, index: int = 0) -> None:
-        _conclude(session, lambda: _run(session, project, variants[index]))
+        def action() -> int:
+            with withdrawing_latest(session.posargs, name):
+                return _run(session, project, variants[index])
+
+        _conclude(session, action, as_json=_wants_json(session.posargs))
 
     run.__doc__ = tier.description
     # By number, and not by the matrix's own keys: nox would keep one named `python` for itself.
@@ -101,12 +116,12 @@ def _register_helper(prefix: str, name: str) -> None:
     nox.session(name=prefix + name, venv_backend="none", default=False, allow_parallel=True)(run)
 
 
-def _conclude(session: nox.Session, action: Callable[[], int]) -> None:
+def _conclude(session: nox.Session, action: Callable[[], int], *, as_json: bool = False) -> None:
     from nox_tiers.cli import guarded
 
     for library in ("urllib3", "filelock"):  # nox shows every logger's debug lines, URLs included
         logging.getLogger(library).setLevel(logging.ERROR)
-    code = guarded(action)
+    code = guarded(action, as_json=as_json)
     if code == INTERRUPTED:
         raise KeyboardInterrupt  # or nox would go on to the next session
     if code:
@@ -118,10 +133,11 @@ def _run(session: nox.Session, project: Project, variant: Variant) -> int:
     import msgspec
 
     from nox_tiers.commands.run import run_variant
-    from nox_tiers.config.options import parse_options
     from nox_tiers.history.report import Status
+    from nox_tiers.history.stored import Run
     from nox_tiers.plan import plan_for
     from nox_tiers.preview import show_plans
+    from nox_tiers.show.document import document_of
 
     options = parse_options(session.posargs, Path(session.invoked_from))
     beside_others = "--parallel-worker" in sys.argv
@@ -134,6 +150,8 @@ def _run(session: nox.Session, project: Project, variant: Variant) -> int:
     if options.plan:
         return show_plans([plan_for(project, variant, options)])
     report = run_variant(project, variant, options, named=singled_out or bool(options.row))
+    if options.json:
+        console.answer(document_of(Run(project.root / report.evidence, report)))
     if report.status == Status.NOT_RUN:  # an optional row: "success" would be untrue
         session.skip("not run")
     return report.exit_code

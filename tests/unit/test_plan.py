@@ -117,7 +117,7 @@ def test_our_options_end_at_the_first_that_is_not_ours():
         ("--timeout soon", "90s"),
         ("--row codex", "NAME=VALUE"),
         ("--timeout", "expected one argument"),
-        ("--json", "--plan"),
+        ("--json --watch", "one document"),
         ("--pdb", "--interactive"),
         ("--shard 1/2 --splits 2", "twice"),
     ],

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from nox_tiers.commands import command_parser
+from nox_tiers.commands import add_json_option, command_parser
 from nox_tiers.config.load import find_root
 from nox_tiers.system import console
 from nox_tiers.system.errors import UsageError
@@ -16,13 +16,16 @@ parser.add_argument(
     help="a run's folder, or a CI artifact as a folder or a zip; by default .tiers is read",
 )
 parser.add_argument("--html", type=Path, metavar="FILE", help="also write one page to this file")
+add_json_option(parser)
 
 
 def main(words: list[str]) -> int:
     # Late: invoke and a shell's completion import every command, and jinja2 is slow to import.
     from nox_tiers.history.stored import opened
+    from nox_tiers.show.document import document_of_all
     from nox_tiers.show.overview import show
     from nox_tiers.show.page import write_page
+    from nox_tiers.show.wording import caveats
 
     given = parser.parse_intermixed_args(words)
     root = find_root() or Path.cwd()
@@ -33,6 +36,9 @@ def main(words: list[str]) -> int:
         raise UsageError(f"--html would write over {given.html}.", "Name a file, as report.html.")
     with opened(given.path or [root / ".tiers"]) as stored:
         show(root, stored)
+        if given.json:
+            document = document_of_all(stored.latest, stored.latest)
+            console.answer(document | {"notes": [*stored.warnings, *caveats(stored.latest)]})
         if given.html:
             write_page(
                 given.html, stored.latest, root=root, history=stored.runs, warnings=stored.warnings

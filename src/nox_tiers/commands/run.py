@@ -12,12 +12,15 @@ from nox_tiers.config.load import load
 from nox_tiers.config.options import Options, parse_options
 from nox_tiers.config.project import Project, Variant
 from nox_tiers.history.history import History
+from nox_tiers.history.latest import withdrawing_latest
 from nox_tiers.history.report import Report, Status
+from nox_tiers.history.stored import Run
 from nox_tiers.plan import plan_for
 from nox_tiers.preview import show_plans
 from nox_tiers.provision.host import survey
 from nox_tiers.run import run
 from nox_tiers.select.failed import tests_to_rerun
+from nox_tiers.show.document import document_of, document_of_all
 from nox_tiers.show.summary import tabulate
 from nox_tiers.system import console, platforms
 from nox_tiers.system.errors import UsageError
@@ -35,9 +38,11 @@ def main(words: list[str]) -> int:
     if words and words[0].startswith("--on="):
         words = [*words[0].split("=", 1), *words[1:]]
     if words[:1] == ["--on"] and not {"-h", "--help"} & set(words[1:2]):
-        return run_event(load(), "".join(words[1:2]), parse_options(words[2:]))
-    name, options = tier_and_options(parser, words)
-    return run_tier(load(), name, options)
+        with withdrawing_latest(words):
+            return run_event(load(), "".join(words[1:2]), parse_options(words[2:]))
+    with withdrawing_latest(words, tier="".join(words[:1])):
+        name, options = tier_and_options(parser, words)
+        return run_tier(load(), name, options)
 
 
 def run_tier(project: Project, name: str, options: Options) -> int:
@@ -83,14 +88,21 @@ def _run_all(
     if options.failed and len(variants) > 1:
         variants = [row for row in variants if _has_failures(project, row, options)] or variants
     runs = []
+    binding = []
     for variant in variants:
-        runs.append((variant, run_variant(project, variant, options, named=bool(options.row))))
-        if runs[-1][1].status == Status.INTERRUPTED:
-            return runs[-1][1].exit_code
-    if len(runs) > 1 or as_ci:
-        tabulate([(variant.session, report) for variant, report in runs])
-    binding = [r for v, r in runs if not (as_ci and project.config.tier[v.tier].ci.advisory)]
-    return next((report.exit_code for report in binding if report.exit_code), 0)
+        report = run_variant(project, variant, options, named=bool(options.row))
+        runs.append(Run(project.root / report.evidence, report))
+        if report.status == Status.INTERRUPTED:
+            binding = runs[-1:]
+            break
+        if not (as_ci and project.config.tier[variant.tier].ci.advisory):
+            binding.append(runs[-1])
+    is_several = len(variants) > 1 or as_ci
+    if is_several and runs[-1].report.status != Status.INTERRUPTED:
+        tabulate([(each.variant.session, each.report) for each in runs])
+    if options.json:
+        console.answer(document_of_all(runs, binding) if is_several else document_of(runs[0]))
+    return next((each.report.exit_code for each in binding if each.report.exit_code), 0)
 
 
 def _watch(

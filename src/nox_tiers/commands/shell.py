@@ -56,8 +56,10 @@ def main(words: list[str]) -> int:
 
 def _refuse_options_of_runs(options: Options) -> None:
     plain = Options()
-    for name in (name for name in options.__struct_fields__ if name not in _HONOURED):
-        if getattr(options, name) != getattr(plain, name):
+    if options.json and not options.plan:
+        raise UsageError("In a shell, --json goes with --plan.", "Drop it, or add --plan.")
+    for name in options.__struct_fields__:
+        if name not in _HONOURED and getattr(options, name) != getattr(plain, name):
             cause = f"--{name.replace('_', '-')} applies to a run of the tests, not to a shell."
             raise UsageError(cause, "Drop it, or put `--` before it to hand it to your command.")
 

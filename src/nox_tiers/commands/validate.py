@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from packaging.version import Version
 
 from nox_tiers.cache.store import Cache
-from nox_tiers.commands import command_parser
+from nox_tiers.commands import add_json_option, command_parser
 from nox_tiers.commands.run import run_tier
 from nox_tiers.config.load import find_root, from_raw, load
 from nox_tiers.config.options import Options
@@ -35,23 +35,33 @@ from nox_tiers.system.interrupts import handling_interrupts
 
 parser = command_parser("validate")
 parser.add_argument("artifact", type=Path, help="a binary, its folder, a .tar.gz or a .zip")
-parser.add_argument("--profile", help="use this profile, and no project")
-parser.add_argument("--expect-version", metavar="VERSION", help="default: the commit's v* tag")
-parser.add_argument("--max-glibc", metavar="VERSION", help="in place of validate.max-glibc")
+parser.add_argument("--profile", help="use this profile, so that no checkout is needed")
+parser.add_argument(
+    "--expect-version",
+    metavar="VERSION",
+    help="the version that it must print; by default the commit's v* tag",
+)
+parser.add_argument(
+    "--max-glibc", metavar="VERSION", help="use this ceiling in place of validate.max-glibc"
+)
 parser.add_argument(
     "--previous", type=Path, metavar="ARTIFACT", help="the last release, for tests of an upgrade"
 )
 parser.add_argument("--inspect-only", action="store_true", help="do not run the validation tier")
+add_json_option(parser)
 
 
 def main(words: list[str]) -> int:
     given = parser.parse_args(words)
-    artifact, profile = given.artifact, given.profile
-    version, glibc = given.expect_version, given.max_glibc
+    artifact = given.artifact
+    profile = given.profile
+    version = given.expect_version
+    glibc = given.max_glibc
     if not profile and not find_root():
         raise UsageError("There is no project here.", "Name a profile with --profile NAME.")
     project = from_raw(Path.cwd(), "--profile", {"extends": profile}) if profile else load()
-    binary, rules = project.config.binary, project.config.validate
+    binary = project.config.binary
+    rules = project.config.validate
     if not binary or not (tier := rules.tier):
         fix = 'Declare [binary], and name the tier that tests it: [validate] tier = "NAME".'
         raise UsageError(f"{project.file} does not say how to validate a binary.", fix)
@@ -82,7 +92,9 @@ def main(words: list[str]) -> int:
             env["TIERS_PREVIOUS_BINARY"] = str(_previous(given.previous, binary, workspace))
         variants = [_without_the_source(variant, env) for variant in project.variants[tier]]
         # The copy will be gone, and a tier's --binary takes no archive.
-        options = Options(binary=str(executable), rerun=["tiers", "validate", *words])
+        options = Options(
+            binary=str(executable), json=given.json, rerun=["tiers", "validate", *words]
+        )
         return run_tier(project._replace(variants={tier: variants}), tier, options)
 
 
@@ -97,7 +109,8 @@ def _previous(artifact: Path, binary: Binary, workspace: Workspace) -> Path:
 
 
 def _inspect(executable: Path, rules: Validate, workspace: Workspace) -> Iterator[str]:
-    here, built_for = platforms.current().name, platforms_of(executable)
+    here = platforms.current().name
+    built_for = platforms_of(executable)
     console.say(f"Platform: {', '.join(built_for or ['any (a script)'])}")
     if built_for and here not in built_for:
         yield f"Wrong OS or architecture: it is for {', '.join(built_for)}, and this is {here}."

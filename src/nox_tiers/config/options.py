@@ -1,6 +1,7 @@
 """The options of a run. `nox -s TIER -- ...` and `tiers run TIER ...` share this parser."""
 
 import argparse
+import functools
 import re
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -10,6 +11,8 @@ import msgspec
 
 from nox_tiers.config.schema.base import Name, seconds
 from nox_tiers.system.errors import UsageError
+
+JSON_HELP = "print one JSON document on standard output, and all else on standard error"
 
 
 class Shard(msgspec.Struct, frozen=True):
@@ -111,7 +114,7 @@ def add_run_options(parser: argparse.ArgumentParser) -> dict[str, bool]:
         add(flag, action="store_true", help=meaning)
         for flag, meaning in {
             "--plan": "show the commands, variables and installs, and run no test",
-            "--json": "print one JSON document on standard output",
+            "--json": JSON_HELP,
             "--offline": "give the tests no network and no secret",
             "--interactive": "keep standard input for --pdb, with one worker and no time limit",
             "--keep": "keep the private home even if the run passes",
@@ -173,25 +176,47 @@ def add_run_options(parser: argparse.ArgumentParser) -> dict[str, bool]:
     return {flag: action.nargs != 0 for action in actions for flag in action.option_strings}
 
 
-def parse_options(arguments: Sequence[str], cwd: Path | None = None) -> Options:
+@functools.cache
+def _takes_value() -> dict[str, bool]:
+    return add_run_options(Parser())
+
+
+def split_arguments(arguments: Sequence[str]) -> tuple[list[str], list[str]]:
     """Ours come first. The first that is not ours, and all after it, are the runner's."""
+    takes_value = _takes_value()
+    end = 0
+    while end < len(arguments) and arguments[end].partition("=")[0] in takes_value:
+        end += 2 if takes_value.get(arguments[end]) else 1
+    return list(arguments[:end]), list(arguments[end:])
+
+
+def with_ours_first(arguments: Sequence[str]) -> list[str]:
+    """What the caller most likely meant, if an option of ours stands among the runner's."""
+    ours, rest = split_arguments(arguments)
+    theirs = []
+    while rest and rest[0] != "--":
+        theirs.append(rest.pop(0))
+        late, rest = split_arguments(rest)
+        ours += late
+    return [*ours, *theirs, *rest]
+
+
+def parse_options(arguments: Sequence[str], cwd: Path | None = None) -> Options:
     parser = Parser(prog="tiers run", allow_abbrev=False)
-    takes_value = add_run_options(parser)
-    ours = 0
-    while ours < len(arguments) and arguments[ours].partition("=")[0] in takes_value:
-        ours += 2 if takes_value.get(arguments[ours]) else 1
-    given = vars(parser.parse_args(arguments[:ours]))
+    add_run_options(parser)
+    ours, rest = split_arguments(arguments)
+    given = vars(parser.parse_args(ours))
     given["row"] = dict(given["row"] or [])
     given["runtime"] = dict(given["runtime"] or [])
-    rest = list(arguments[ours:])
     options = Options(
         **given,
         runner_args=rest[1:] if rest[:1] == ["--"] else rest,
         typed=list(arguments),
         cwd=cwd or Path.cwd(),
     )
-    if options.json and not options.plan:
-        raise UsageError("--json goes with --plan.", "A run's JSON is .tiers/TIER/latest.json.")
+    if options.json and (options.watch or options.interactive):
+        cause = "--json prints one document, so it cannot go with --watch or --interactive."
+        raise UsageError(cause, "Drop one of them.")
     if options.binary is not None and options.rebuild:
         raise UsageError("--binary and --rebuild contradict each other.", "Drop one of them.")
     if options.affected or options.watch:

@@ -80,6 +80,12 @@ def _binary(binary: Binary) -> Breaks:
 
 def _runtime(key: str, runtime: Runtime) -> Breaks:
     yield from _one_of(key, runtime, ("npm", "pypi", "url"), required=True)
+    if runtime.version in (None, "latest") and not runtime.takes_any_version:
+        yield (
+            f"{key}.version",
+            "must be exact, as the source is one fixed file.",
+            "Give its version.",
+        )
     if runtime.url and not runtime.sha256:
         yield key, "has a `url` but no `sha256`.", "Add the sha256 of the download."
     if runtime.sha256 and not runtime.url:

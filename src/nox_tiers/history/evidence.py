@@ -12,7 +12,7 @@ from typing import TypeVar
 
 import msgspec
 
-from nox_tiers.history.history import LATEST
+from nox_tiers.history.latest import LATEST
 from nox_tiers.history.names import Names, is_portable
 from nox_tiers.plan import Plan
 from nox_tiers.runners.outcome import Outcome

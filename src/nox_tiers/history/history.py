@@ -1,6 +1,5 @@
 """A tier's past runs, in `.tiers/`. Only the stage `remember` adds to them."""
 
-import re
 import time
 from pathlib import Path
 
@@ -8,6 +7,7 @@ import filelock
 import msgspec
 
 from nox_tiers.config.project import Variant
+from nox_tiers.history.latest import LATEST, RUN_NAME
 from nox_tiers.history.report import Report
 from nox_tiers.inside.probe.ids import containers_of
 from nox_tiers.runners.outcome import Attempt, Outcome, Results
@@ -19,8 +19,6 @@ from nox_tiers.system.masking import Masker
 from nox_tiers.system.records import read_record, write_record
 
 KEPT_RUNS = 20
-LATEST = "latest.json"
-_RUN_NAME = re.compile(r"\d{8}T\d{6}\.\d{6}Z-[0-9a-f]{4}")
 
 
 class _Failing(msgspec.Struct):
@@ -37,7 +35,7 @@ class History:
 
     def runs(self) -> list[Path]:
         """Their folders, the newest first."""
-        runs = [path for path in self.folder.glob("*") if _RUN_NAME.fullmatch(path.name)]
+        runs = [path for path in self.folder.glob("*") if RUN_NAME.fullmatch(path.name)]
         return sorted(runs, reverse=True)
 
     def failing(self) -> list[str] | None:
@@ -102,15 +100,6 @@ class History:
                 # One with no report may belong to a long run that is still going.
                 if (old / "report.json").exists() or time.time() - old.stat().st_mtime > 86400:
                     remove(old)
-
-
-def withdraw_latest(root: Path, tier: str) -> None:
-    """A run that stopped before it had a plan must not leave an older pass as the last word."""
-    folder = root / ".tiers" / tier
-    for file in (folder / LATEST, *folder.glob(f"*/{LATEST}")):
-        if not _RUN_NAME.fullmatch(file.parent.name):
-            with ignoring(OSError):
-                file.unlink()
 
 
 def _still_failing(earlier: list[str], results: Results, collected_all: bool) -> list[str]:

@@ -38,6 +38,7 @@ class RunOptions(msgspec.Struct, frozen=True, kw_only=True):
     timeout: float | None = None
     retries: int | None = None
     repeat: int | None = None
+    runtime: dict[str, str] = {}
     runner_args: list[str] = []
 
 

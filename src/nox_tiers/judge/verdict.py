@@ -47,6 +47,8 @@ class Verdict(msgspec.Struct, frozen=True, kw_only=True):
     notes: list[str] = []
     partial: str | None = None
     cached: bool = False
+    refused: bool = False
+    """The runner would not take its arguments."""
     counts: Counts = Counts()
     skips: dict[str, int] = {}
     failures: list[Result] = []
@@ -87,6 +89,7 @@ def judge(plan: Plan, selection: Selection, execution: Execution) -> Verdict:
         problems=problems,
         notes=list(_notes(plan, selection, execution, status)),
         partial=partial,
+        refused=bool(outcome.refusal),
         counts=outcome.counts or Counts(),
         skips=outcome.skips,
         failures=results.failures,

@@ -16,13 +16,16 @@ class Survey(NamedTuple):
     lacks: list[str]
     """Each names what is missing, and how to get it."""
     absent: list[str]
-    """What is optional and missing."""
+    """The optional secrets that are not set."""
+    missing_tools: list[str]
+    """Those of `optional-tools` that were not found."""
 
 
 class LackError(PrerequisiteError):
     def __init__(self, lacks: list[str], *, excusable: bool) -> None:
         super().__init__("\n".join(lacks))
-        self.lacks, self.excusable = lacks, excusable
+        self.lacks = lacks
+        self.excusable = excusable
 
 
 def require(plan: Plan, remember: Remember) -> Survey:
@@ -37,11 +40,14 @@ def _on_its_platform(plan: Plan) -> bool:
 
 
 def survey(plan: Plan, remember: Remember = forgetful) -> Survey:
-    settings, found = plan.settings, Survey([], [], [])
+    settings = plan.settings
+    found = Survey([], [], [], [])
     if not _on_its_platform(plan):
         allowed = ", ".join(platform_names(settings.platforms))
         found.lacks.append(f"It does not run on {plan.platform.name}.\n  Run it on: {allowed}.")
-    for secret in (secret for secret in plan.secrets if not secret.source):
+    for secret in plan.secrets:
+        if secret.source:
+            continue
         if secret.required:
             fix = f"Set {' or '.join(secret.sources)}."
             found.lacks.append(f"The secret {secret.name} is missing.\n  {fix}")
@@ -57,7 +63,7 @@ def survey(plan: Plan, remember: Remember = forgetful) -> Survey:
             if requirement in plan.tools:
                 found.lacks.append(f"{error}{_needed_by(plan, requirement)}")
             else:
-                found.absent.append(f"optional tool {requirement} is missing")
+                found.missing_tools.append(requirement)
     found.lacks.extend(failed_checks(settings.host_checks, plan.root))
     return found
 

@@ -17,7 +17,7 @@ from nox_tiers.provision.binary.locate import BinaryUsed, console_script, locate
 from nox_tiers.provision.host import require
 from nox_tiers.provision.python.environment import Environment, ensure_environment
 from nox_tiers.provision.python.interpreter import interpreter_for, is_version, python_request
-from nox_tiers.provision.runtimes.install import RuntimeReady, ensure_runtime
+from nox_tiers.provision.runtimes.install import RuntimeReady, ensure_runtime, lock_for
 from nox_tiers.provision.tools import Tool
 from nox_tiers.system import console, process
 from nox_tiers.system.errors import PrerequisiteError
@@ -50,11 +50,14 @@ def prepare(plan: Plan, cache: Cache, *, quiet: bool = False) -> Prepared:
     if built:
         named_path(plan, built)  # a bad value is reported before any slow work
 
+    lock = lock_for(plan)
     with ThreadPoolExecutor(max_workers=2 + len(plan.runtimes)) as pool:
         binary = built and pool.submit(locate, plan, built, tree, lambda: None)
         python = plan.python and pool.submit(_environment, plan, plan.python, tree)
         runtimes = {
-            name: pool.submit(ensure_runtime, name, runtime, plan.python, host.tools, cache)
+            name: pool.submit(
+                ensure_runtime, name, runtime, plan.python, host.tools, cache, lock=lock
+            )
             for name, runtime in plan.runtimes.items()
         }
         _finish([job for job in (binary, python, *runtimes.values()) if job], cache)

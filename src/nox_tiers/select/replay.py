@@ -13,7 +13,7 @@ from nox_tiers.config.project import Project, Variant
 from nox_tiers.history.cases import is_flaky, never_finished, recorded
 from nox_tiers.history.report import RunOptions
 from nox_tiers.history.stored import Run
-from nox_tiers.plan import Plan
+from nox_tiers.plan import LATEST, Plan, chosen_runtimes
 from nox_tiers.provision.prepare import Prepared
 from nox_tiers.runners.base import Choice
 from nox_tiers.runners.choose import can_collect
@@ -48,6 +48,10 @@ def replay_of(project: Project, run: Run, *, whole_shard: bool) -> Replay:
     variant = _variant(project, run)
     options = run.report.options or RunOptions()
     words = _own_options(options, whole_shard=whole_shard)
+    for name, runtime in chosen_runtimes(project, variant.settings, {}).items():
+        version = run.report.runtimes.get(name)
+        if version and (runtime.version == LATEST or name in options.runtime):
+            words.append(f"--runtime={name}={version}")
     if run.report.shard:
         _check([f"--shard={run.shard}"], run)
     _check(words, run)

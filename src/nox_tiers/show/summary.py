@@ -3,9 +3,12 @@
 import textwrap
 from collections.abc import Iterator, Sequence
 
+from nox_tiers.config.options import with_ours_first
 from nox_tiers.history.report import Report, Status
 from nox_tiers.judge.verdict import Verdict
 from nox_tiers.plan import Plan
+from nox_tiers.provision.runtimes.install import bisect_commands
+from nox_tiers.runners.choose import can_collect
 from nox_tiers.runners.outcome import Counts, Result
 from nox_tiers.show.wording import rerun_command, status_of
 from nox_tiers.system import console
@@ -55,12 +58,18 @@ def _details(plan: Plan, report: Report, verdict: Verdict) -> Iterator[str]:
     yield f"Evidence: {report.evidence}"
     if report.home:
         yield f"Home kept: {report.home}"
+    options = plan.options
+    if with_ours_first(options.typed) != options.typed and not verdict.refused:
+        corrected = rerun_command(plan, corrected=True)
+        yield f"Note: the runner got an option that nox-tiers has too. For ours, run: {corrected}"
     if report.exit_code:
-        yield f"Rerun: {rerun_command(plan)}"
-    if verdict.failures and not (
-        plan.options.rerun or plan.options.failed or plan.options.affected
-    ):
+        yield f"Rerun: {rerun_command(plan, corrected=verdict.refused)}"
+    is_shortcut = options.rerun or options.failed or options.affected
+    if verdict.failures and can_collect(plan.variant) and not is_shortcut:
         yield f"Only the failures: {rerun_command(plan, '--failed')}"
+    if report.status in (Status.FAILED, Status.TIMED_OUT):
+        for command in bisect_commands(plan, report.runtimes):
+            yield f"Find the first bad release: {command}"
 
 
 def _how_flaky(result: Result) -> str:

@@ -1,10 +1,14 @@
 """What the summary, the overview and the page all say of a run."""
 
+import os
 import re
+import shutil
+import sys
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from nox_tiers.config.noxfile import tier_command
+from nox_tiers.config.options import with_ours_first
 from nox_tiers.history.cases import damage, recorded
 from nox_tiers.history.report import Report, Status
 from nox_tiers.history.stored import Run, missing_shards
@@ -52,19 +56,35 @@ def caveats(runs: Sequence[Run]) -> list[str]:
     return found
 
 
-def rerun_command(plan: Plan, *first: str) -> str:
-    """A command that repeats the run from the folder where it was started."""
+def rerun_command(plan: Plan, *first: str, corrected: bool = False) -> str:
+    """A command that repeats the run from the folder where it was started.
+
+    `corrected` moves each option of ours in front of the runner's arguments."""
     options = plan.options
-    typed = [*first, *options.typed]
+    typed = [*first, *(with_ours_first(options.typed) if corrected else options.typed)]
     if first and options.cached:  # the failures alone are never cached
         typed.remove("--cached")
-    words = options.rerun or tier_command(plan.root, plan.variant, typed)
-    if not options.rerun and options.cwd.resolve() != plan.root:  # nox looks only where it is
-        rows = [f"--row={name}={value}" for name, value in plan.variant.row.items()]
-        words = ["tiers", "run", plan.variant.tier, *rows, *typed]
+    words = options.rerun or _runnable(plan, typed)
     # A row's name holds single quotes, and every shell takes it in double ones.
     is_row = f"({plan.variant.arguments})"
     return " ".join(f'"{w}"' if w.endswith(is_row) else process.quote([w]) for w in words)
+
+
+def _runnable(plan: Plan, typed: list[str]) -> list[str]:
+    """nox looks only in the folder where it starts, and may not be on PATH."""
+    rows = [f"--row={name}={value}" for name, value in plan.variant.row.items()]
+    direct = ["tiers", "run", plan.variant.tier, *(row for row in rows if row not in typed), *typed]
+    if plan.options.cwd.resolve() != plan.root:
+        return direct
+    words = tier_command(plan.root, plan.variant, typed)
+    nox = shutil.which("nox")
+    if nox and Path(nox).resolve().is_relative_to(Path(sys.prefix).resolve()):
+        return words
+    if shutil.which("tiers"):  # another nox may lack nox-tiers
+        return direct
+    if not nox and words[0] == "nox" and (plan.root / "scripts" / "nox").is_file():
+        return [os.path.join(".", "scripts", "nox"), *words[1:]]  # noqa: PTH118 - keeps the dot
+    return words
 
 
 def rerun_commands(root: Path, run: Run) -> Callable[[str | None], str]:

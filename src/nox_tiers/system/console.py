@@ -21,6 +21,7 @@ _lock = threading.RLock()
 _masker = Masker({})
 _lost_output: list[OSError] = []
 _progress: "Progress | None" = None
+_answers: list[object] = []
 
 
 def under_actions() -> bool:
@@ -51,6 +52,23 @@ def say(message: str = "", colour: str = "", *, foreign: bool = False) -> None:
     """`foreign` text quotes a test or a log, which must not pass for a workflow command."""
     with _commands_stopped() if foreign else contextlib.nullcontext():
         _print(message, colour, sys.stdout)
+
+
+def answer(document: object) -> None:
+    """What the command has to say to a program. Only `--json` prints it."""
+    _answers[:] = [document]
+
+
+def print_answer(**defaults: object) -> None:
+    """Print the one JSON document. It is ASCII, so no console's encoding can spoil it."""
+    import json
+
+    import msgspec
+
+    document = msgspec.to_builtins(_answers.pop() if _answers else {}, enc_hook=str)
+    if isinstance(document, dict):
+        document = defaults | document
+    relay(f"{json.dumps(_masker.values(document), indent=2)}\n".encode())
 
 
 def warn(message: str) -> None:

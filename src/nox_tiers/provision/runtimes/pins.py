@@ -9,7 +9,7 @@ from nox_tiers.cache.store import Cache
 from nox_tiers.config.project import Project
 from nox_tiers.config.schema.python import Python
 from nox_tiers.config.schema.runtime import LATEST, Runtime
-from nox_tiers.plan import _runtimes as chosen_runtimes
+from nox_tiers.plan import chosen_runtimes
 from nox_tiers.provision.lock import Lock, RuntimePin
 from nox_tiers.provision.runtimes import npm, pypi
 from nox_tiers.provision.runtimes.recipe import built_in_lock, default_version
