@@ -13,8 +13,7 @@ from nox_tiers.config.options import Options, parse_options
 from nox_tiers.config.project import Project, Variant
 from nox_tiers.config.schema.runtime import LATEST
 from nox_tiers.history.report import Status
-from nox_tiers.plan import Plan
-from nox_tiers.planning import plan_for
+from nox_tiers.plan import Plan, plan_for
 from nox_tiers.provision.host import require
 from nox_tiers.provision.lock import read_lock
 from nox_tiers.provision.runtimes.install import ensure_runtime
@@ -65,7 +64,7 @@ def main(words: list[str]) -> int:
 
         def passes(version: str) -> bool | None:
             chosen = _choosing(options, {name: version})
-            return _try([plan_for(project, row, chosen) for row in variants], name, cache)
+            return _try(project, [plan_for(project, row, chosen) for row in variants], name, cache)
 
         _check_end(passes, name, given.good, should_pass=True)
         _check_end(passes, name, bad, should_pass=False)
@@ -132,7 +131,7 @@ def _check_end(passes: Passes, name: str, version: str, *, should_pass: bool) ->
         raise TiersError(f"The tier fails on {name} {version}, the {flag} version.", fix)
 
 
-def _try(plans: Sequence[Plan], name: str, cache: Cache) -> bool | None:
+def _try(project: Project, plans: Sequence[Plan], name: str, cache: Cache) -> bool | None:
     first = plans[0]
     runtime = first.runtimes[name]
     label = f"{name} {runtime.version}"
@@ -143,7 +142,7 @@ def _try(plans: Sequence[Plan], name: str, cache: Cache) -> bool | None:
         console.warn(f"{label} cannot be installed: {error}")
         return None
     for plan in plans:
-        status = run(plan).status
+        status = run(project, plan.variant, plan.options).status
         if status == Status.INTERRUPTED:
             raise KeyboardInterrupt
         if status in (Status.FAILED, Status.TIMED_OUT):

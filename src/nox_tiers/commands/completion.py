@@ -6,7 +6,11 @@ from nox_tiers.commands import command_parser
 from nox_tiers.system import console
 
 parser = command_parser("completion")
-parser.add_argument("shell", choices=("bash", "zsh", "fish", "powershell"), help='the shell; in bash, run eval "$(tiers completion bash)"')
+parser.add_argument(
+    "shell",
+    choices=("bash", "zsh", "fish", "powershell"),
+    help='the shell; in bash, run eval "$(tiers completion bash)"',
+)
 
 
 def main(words: list[str]) -> int:

@@ -29,7 +29,9 @@ parser.add_argument(
     help="run all of the job's tests on one worker, in CI's order",
 )
 parser.add_argument("--binary", metavar="PATH", help="test this binary, such as the one CI built")
-parser.add_argument("--offline", action="store_true", help="give the tests no network and no secret")
+parser.add_argument(
+    "--offline", action="store_true", help="give the tests no network and no secret"
+)
 parser.add_argument("--interactive", action="store_true", help="keep standard input, for --pdb")
 
 
