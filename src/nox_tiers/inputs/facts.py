@@ -35,7 +35,7 @@ class Kind(enum.StrEnum):
     CREATED = "created"
     """It wrote a file or made a folder where there was none."""
 
-    # These also have a time and the process's ancestors.
+    # These also name the process and its ancestors.
     STARTED = "started"
     """A program: its whole path if it was found. The detail is its working folder."""
     LOOKUP = "lookup"
@@ -71,6 +71,7 @@ class Fact(NamedTuple):
     at_import: bool = False
     """Whether that code was the body of a module."""
     time: float = 0
+    """When the process first did it. Imports have none."""
     pids: tuple[int, ...] = ()
     """The process and its ancestors, as the sandbox numbers them."""
     words: tuple[str, ...] = ()
@@ -124,11 +125,12 @@ class Log:
         self._write_settings(settings | {"functions_below": str(root)})
 
     def facts(self) -> list[Fact]:
-        """Each fact once, without those that only `--affected` has a use for."""
+        """The earliest first, and without those that only `--affected` has a use for."""
         lines: dict[str, None] = {}
         for _, written in self._lines():
             lines.update(dict.fromkeys(written))
-        return [self._parse(line) for line in lines if not line.startswith(("ran", "mark", "told"))]
+        wanted = [line for line in lines if not line.startswith((Kind.RAN, Kind.MARK, Kind.TOLD))]
+        return sorted(map(self._parse, wanted), key=lambda fact: fact.time)
 
     def processes(self) -> Iterator[tuple[str, list[Fact]]]:
         """The name of each process's file, and its facts in their order."""

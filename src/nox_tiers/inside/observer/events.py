@@ -129,7 +129,10 @@ class Events:
 
     def _note(self, kind: str, name: str, detail: str = "") -> None:
         if name:
-            self._log.note(kind, name, detail, *self._callers())
+            fields = (kind, name, detail, *self._callers())
+            if fields not in self._log.noted:
+                self._log.noted.add(fields)
+                self._log.write(*fields, repr(Real.time()))
 
     def _opened(self, path: Any, mode: str | None, flags: int) -> None:
         if type(path) is str and path.startswith(self._log.folder):
@@ -412,7 +415,7 @@ def _caller() -> FrameType:
 
 def _is_running_it(frame: FrameType) -> bool:
     module = str(frame.f_globals.get("__name__"))
-    return module.startswith(_IMPORT_SYSTEM) or module in ("runpy", __name__)
+    return module.startswith(_IMPORT_SYSTEM) or module in ("runpy", "zipimport", __name__)
 
 
 def _exists(path: str) -> bool:
