@@ -14,3 +14,4 @@ HOSTS = (WEB, API, UPLOADS, ARCHIVES, RAW, ASSETS)
 
 TOKEN = "ghp_made_up_by_nox_tiers"
 URL_VARIABLE = "TIERS_GITHUB_URL"
+KIT_HEADER = "X-Tiers-Kit"  # marks the test kit's own requests, which get no record and no fault

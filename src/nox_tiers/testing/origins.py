@@ -1,82 +1,68 @@
-"""Local git repositories that stand in for remote ones."""
+"""Git repositories that stand in for remote ones."""
 
-import os
 from collections.abc import MutableMapping
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 from urllib.parse import urlsplit
 
+from nox_tiers.github import URL_VARIABLE
+from nox_tiers.github.git import EXECUTABLE, FILE, FIRST_COMMIT_TIME, Change, Git, GitError
 from nox_tiers.system.errors import UsageError
-from nox_tiers.system.home import make_home
-from nox_tiers.testing.commands import run_bounded
-from nox_tiers.testing.trees import Files, write_tree
-
-_FIRST_COMMIT_TIME = 1_700_000_000
-# What hosted servers allow: partial clones, and fetching a commit by its id.
-_SERVER_CONFIG = "[uploadpack]\n\tallowFilter = true\n\tallowAnySHA1InWant = true\n"
+from nox_tiers.testing.trees import Files
 
 
 class Origin:
     """A bare repository. The same calls give the same commit ids on every machine."""
 
-    def __init__(self, folder: Path, url: str, env: MutableMapping[str, str]) -> None:
-        """Create it under `folder`, and add the rewriting of `url`'s host to `env`."""
-        host, name = _locate(url)
-        served = folder / "served" / host.replace(":", "_")
+    def __init__(self, path: Path, url: str, default_branch: str = "main") -> None:
         self.url = url
-        self.path = served / f"{name}.git"
-        if self.path.exists():
-            raise UsageError(f"{url} already has an origin.", "Add to it with its `commit`.")
-        if not served.exists():
-            _rewrite(env, host, served)
-        self.path.mkdir(parents=True)
-        self._tree = write_tree(folder / "trees" / self.path.relative_to(served.parent), {})
+        self.path = path
+        self._default_branch = default_branch
+        self._git = Git(path)
         self._commits = 0
-        # A home and PATH of its own: the test's git settings and fake commands must not matter.
-        self._env = make_home(folder / "home", folder / "tmp") | {"PATH": os.environ["PATH"]}
-        # An empty template leaves out the sample hooks, which differ between machines.
-        self.git("init", "--bare", "--initial-branch=main", "--template=")
-        with (self.path / "config").open("a", encoding="utf-8") as config:
-            config.write(_SERVER_CONFIG)
 
     @property
     def head(self) -> str:
-        return self.git("rev-parse", "main")
+        return self.git("rev-parse", self._default_branch)
 
-    def commit(self, contents: Files, message: str = "Change files", branch: str = "main") -> str:
-        """Commit on top of `branch`, which starts from `main` if it is new. Returns the id."""
-        __tracebackhide__ = True
-        if self._commits:  # this also takes in what the test's subject has pushed
-            start = branch if self.git("branch", "--list", branch) else "main"
-            self._in_tree("checkout", "--force", "-B", branch, start)
-        write_tree(self._tree, contents)
+    def commit(self, contents: Files, message: str = "Change files", branch: str = "") -> str:
+        """Commit on top of `branch`, which starts from the default branch if it is new."""
+        branch = branch or self._default_branch
+        parent = self._git.find(f"refs/heads/{branch}") or self._git.find("HEAD")
+        modes = {each.path: each.mode for each in self._git.entries("-r", parent)} if parent else {}
+        changes = []
+        for name, content in contents.items():
+            path = str(PurePosixPath(name))
+            data = content.encode() if isinstance(content, str) else content
+            changes.append(
+                Change(path, data, EXECUTABLE if modes.get(path) == EXECUTABLE else FILE)
+            )
         self._commits += 1
-        self._in_tree("add", "--all", "--force")
-        self._in_tree("commit", "--allow-empty", "--message", message)
-        if branch != "main":
-            self._in_tree("checkout", "--force", "main")
-        return self.git("rev-parse", branch)
+        return self._git.commit(branch, parent, changes, message, FIRST_COMMIT_TIME + self._commits)
 
-    def tag(self, name: str, commit: str = "main") -> None:
+    def tag(self, name: str, commit: str = "HEAD") -> None:
         """Make a tag, or move it."""
         self.git("tag", "--force", name, commit)
 
     def git(self, *args: str) -> str:
         """The output of any git command, run in the bare repository."""
         __tracebackhide__ = True
-        return self._git(self.path, *args)
+        try:
+            return self._git.text(*args)
+        except GitError as error:
+            raise AssertionError(f"git failed in the origin of {self.url}.\n{error}") from None
 
-    def _in_tree(self, *args: str) -> None:
-        self._git(self._tree, f"--git-dir={self.path}", "--work-tree=.", *args)
 
-    def _git(self, cwd: Path, *args: str) -> str:
-        __tracebackhide__ = True
-        # A commit's id depends on its dates.
-        date = f"{_FIRST_COMMIT_TIME + self._commits} +0000"
-        env = self._env | {"GIT_AUTHOR_DATE": date, "GIT_COMMITTER_DATE": date}
-        result = run_bounded(["git", *args], env, cwd, timeout=60)
-        if result.returncode:
-            result.fail(f"git failed in the origin of {self.url}.")
-        return result.stdout.strip()
+def local_origin(folder: Path, url: str, env: MutableMapping[str, str]) -> Origin:
+    """Create one under `folder`, and add the rewriting of `url`'s host to `env`."""
+    host, name = _locate(url)
+    served = folder / host.replace(":", "_")
+    path = served / f"{name}.git"
+    if path.exists():
+        raise UsageError(f"{url} already has an origin.", "Add to it with its `commit`.")
+    if not served.exists():
+        _rewrite(env, host, served)
+    Git.create(path)
+    return Origin(path, url)
 
 
 def _locate(url: str) -> tuple[str, str]:
@@ -98,4 +84,5 @@ def _rewrite(env: MutableMapping[str, str], host: str, served: Path) -> None:
         env[f"GIT_CONFIG_KEY_{slot}"] = f"url.{served.as_uri()}/.insteadOf"
         env[f"GIT_CONFIG_VALUE_{slot}"] = prefix
         env["GIT_CONFIG_COUNT"] = str(slot + 1)
-    env["GIT_ALLOW_PROTOCOL"] = "file"  # any other host is refused at once, and never contacted
+    # Any other host is refused at once. The github service needs HTTPS, which its tier guards.
+    env["GIT_ALLOW_PROTOCOL"] = "file:https" if URL_VARIABLE in env else "file"

@@ -11,7 +11,7 @@ from nox_tiers.system.home import make_home
 from nox_tiers.testing.commands import Result, find_program, run_bounded
 from nox_tiers.testing.fake_process import Behaviour
 from nox_tiers.testing.fakes import Fake, locate_behaviour
-from nox_tiers.testing.origins import Origin
+from nox_tiers.testing.origins import Origin, local_origin
 from nox_tiers.testing.trees import Files, Snapshot, write_tree
 
 
@@ -98,7 +98,7 @@ class Scenario:
 
     def origin(self, url: str, contents: Files) -> Origin:
         """A repository with one commit, which this scenario's commands reach at `url`."""
-        origin = Origin(self.root / "origins", url, self.env)
+        origin = local_origin(self.root / "origins", url, self.env)
         origin.commit(contents, "Add the first files")
         return origin
 
