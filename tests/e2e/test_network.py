@@ -61,7 +61,7 @@ def test_fetch_has_the_network_and_the_tests_do_not(project, listener):
 # These run in an empty network namespace of the test's own, so a broken guard reaches nobody.
 GUARDED = """
     import os, socket
-    assert os.environ["https_proxy"] == "http://127.0.0.1:9"
+    assert os.environ["https_proxy"].startswith("http://127.0.0.1:")
     try:
         socket.socket().connect(("192.0.2.1", 80))
     except OSError as error:

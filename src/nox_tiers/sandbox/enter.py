@@ -8,18 +8,27 @@ from pathlib import Path
 from typing import NamedTuple
 
 from nox_tiers.config.placeholders import fill
+from nox_tiers.network.gateway import Gateway, Hosts
 from nox_tiers.plan import Plan
 from nox_tiers.provision.prepare import Prepared
 from nox_tiers.sandbox.binary_watch import BinaryWatch
 from nox_tiers.sandbox.bytecode import Bytecode, bytecode_of
-from nox_tiers.sandbox.furnish import furnish
-from nox_tiers.sandbox.isolation import Isolated, Isolation, isolate, prove_the_guard
+from nox_tiers.sandbox.home import write_home
+from nox_tiers.sandbox.hosts import TierHosts
+from nox_tiers.sandbox.isolation import (
+    Isolated,
+    Isolation,
+    isolate,
+    prove_the_guard,
+    wants_namespaces,
+)
+from nox_tiers.sandbox.layout import layout_of
 from nox_tiers.sandbox.output import Output
 from nox_tiers.sandbox.secrets import Secrets
 from nox_tiers.sandbox.services import Services, free_ports
 from nox_tiers.sandbox.supervisor import Ending, Stop, Supervisor
 from nox_tiers.sandbox.terminal import on_a_terminal
-from nox_tiers.sandbox.variables import places_of, values_of, variables_of
+from nox_tiers.sandbox.variables import PROXY, places_of, values_of, variables_of
 from nox_tiers.sandbox.witnessed import Seen, Sighting, prepare_witness, read_sightings
 from nox_tiers.sandbox.workspace import Folders
 from nox_tiers.system import console, process
@@ -46,6 +55,7 @@ class Closing(NamedTuple):
     read_only_host: bool = False
     """Whether the kernel really refused writes to the host."""
     sightings: Sequence[Sighting] = ()
+    hosts: Hosts = Hosts()
 
 
 class Sandbox(NamedTuple):
@@ -57,13 +67,13 @@ class Sandbox(NamedTuple):
     supervisor: Supervisor
     services: Services
     ports: dict[str, str]
+    gateway: Gateway | None
 
     def filled(self, command: Sequence[str]) -> list[str]:
         places = places_of(self.plan, self.prepared, self.folders)
         return [fill(word, places) for word in command]
 
     def start_services(self) -> Ending:
-        self.supervisor.trouble = self.services.casualty
         places = places_of(self.plan, self.prepared, self.folders)
         for name, service in self.plan.services.items():
             if stop := self.supervisor.reason_to_stop(None):
@@ -92,16 +102,29 @@ class Sandbox(NamedTuple):
 
     def close(self, *, failed: bool) -> Closing:
         """Run `on-failure`, whose own failures are only notes, and then `after`."""
-        self.supervisor.trouble = lambda: None
-        started, notes = self.supervisor.watch.started(), list(self.isolated.warnings)
-        sightings, answered = read_sightings(self.folders), self.supervisor.take_interrupts()
+        self.supervisor.services.clear()  # the end of one must not stop these commands
+        binary_started = self.supervisor.watch.started()
+        sightings = read_sightings(self.folders)
+        answered = self.supervisor.take_interrupts()
+        notes = list(self.isolated.warnings)
         if failed and not answered:
             notes += self._run_each("on-failure", self.plan.settings.on_failure, answered)
         problems = list(self._run_each("after", self.plan.settings.after, answered))
-        interrupted = interrupts.count > 0
-        kind, read_only = self.isolated.kind, self.isolated.is_read_only
-        home = self.folders.home
-        return Closing(kind, home, problems, notes, interrupted, started, read_only, sightings)
+        notes += self.services.notes()
+        if self.gateway:
+            for host, cause in sorted(self.gateway.failures.items()):
+                notes.append(f"{host} is permitted, but could not be reached: {cause}")
+        return Closing(
+            isolation=self.isolated.kind,
+            home=self.folders.home,
+            problems=problems,
+            notes=notes,
+            interrupted=interrupts.count > 0,
+            binary_started=binary_started,
+            read_only_host=self.isolated.is_read_only,
+            sightings=sightings,
+            hosts=self.gateway.hosts() if self.gateway else Hosts(),
+        )
 
     def _run_each(
         self, key: str, commands: Sequence[Sequence[str]], answered: int
@@ -128,50 +151,79 @@ def enter(
     *,
     echo: bool = True,
     fold: bool = True,
+    is_shell: bool = False,
 ) -> Iterator[Sandbox]:
     """On leaving the sandbox, every process has ended and all output is in `log`."""
     bytecode = Bytecode(prepared)
     bytecode.drop_unsealed()
     ports = free_ports(list(plan.services))
 
-    def variables(isolation: Isolation | None, *, plain: bool = False) -> dict[str, str]:
-        found = variables_of(plan, prepared, folders, ports, secrets.canaries, isolation, plain)
-        return values_of(found)
+    places = places_of(plan, prepared, folders)
+    declared = values_of(
+        variables_of(plan, prepared, folders, ports, secrets.canaries, None, plain_jail=False)
+    )
 
     @contextlib.contextmanager
-    def jailed(*, deny: bool, beneath: dict[str, str]) -> Iterator[Sandbox]:
-        isolated = isolate(plan, prepared, folders, places_of(plan, prepared, folders), deny=deny)
-        with contextlib.closing(isolated.jail):
-            env = beneath | variables(isolated.kind, plain=isolated.is_plain)
-            if isolated.kind is Isolation.GUARD:
+    def jailed(hosts: TierHosts | None) -> Iterator[Sandbox]:
+        """With no `hosts`, commands have the caller's own network."""
+        layout = None
+        if wants_namespaces(plan):
+            layout = layout_of(plan, prepared, folders, places)
+            if hosts:
+                layout = hosts.added_to(layout, prepared)
+        isolated = isolate(plan, folders, layout, deny=bool(hosts) and not plan.network_open)
+        with contextlib.ExitStack() as stack:
+            stack.callback(isolated.jail.close)
+            gateway = None
+            if hosts:
+                isolated = isolated._replace(warnings=[*isolated.warnings, *hosts.warnings()])
+                gateway = stack.enter_context(hosts.gateway(isolated))
+                if gateway and gateway.proxy:
+                    ports[PROXY] = str(gateway.proxy.getsockname()[1])
+            kind = isolated.kind if hosts else None
+            env = values_of(
+                variables_of(
+                    plan, prepared, folders, ports, secrets.canaries, kind, isolated.is_plain
+                )
+            )
+            if not hosts:
+                env = network_settings(os.environ) | env
+            if kind is Isolation.GUARD:
                 prove_the_guard(env)
             binary = prepared.binary.path if prepared.binary else None
             watch = BinaryWatch(binary, isolated.jail, folders.launched)
-            supervisor = Supervisor(isolated.jail, env, plan.root, output, watch, folders.probe)
-            services = Services(supervisor, folders.evidence)
-            try:
-                yield Sandbox(
-                    plan, prepared, folders, secrets, isolated, supervisor, services, ports
-                )
-            finally:
-                services.stop()
+            supervisor = Supervisor(isolated.jail, env, plan.root, output, watch, folders)
+            services = Services(supervisor, folders)
+            stack.callback(services.stop)
+            yield Sandbox(
+                plan=plan,
+                prepared=prepared,
+                folders=folders,
+                secrets=secrets,
+                isolated=isolated,
+                supervisor=supervisor,
+                services=services,
+                ports=ports,
+                gateway=gateway,
+            )
 
     interrupts.defer()  # from here on the supervisor stops things in order
     with contextlib.ExitStack() as stack:
         if fold:
             stack.enter_context(console.folded(plan.variant.session))
         stack.callback(remove, bytecode_of(folders.root, prepared.bytecode))
-        is_shell = echo and not fold
+        is_shell = is_shell or (echo and not fold)
         typed = (is_shell or plan.options.interactive) and on_a_terminal()
         output = Output(log, secrets.masker, echo=echo, typed=typed)
         stack.callback(output.close)
-        furnish(plan, prepared, folders, variables(None), secrets.canaries)
-        prepare_witness(folders, variables(None), prepared.bytecode)
+        hosts = TierHosts(plan, folders, ports, declared)
+        write_home(plan, prepared, folders, declared, secrets.canaries)
+        prepare_witness(folders, declared, prepared.bytecode)
         if plan.settings.fetch:
-            with jailed(deny=False, beneath=network_settings(os.environ)) as box:
+            with jailed(None) as box:
                 _fetch(box)
-            prepare_witness(folders, variables(None), prepared.bytecode)  # that was no test
-        with jailed(deny=not plan.network_open, beneath={}) as box:
+            prepare_witness(folders, declared, prepared.bytecode)  # that was no test
+        with jailed(hosts) as box:
             for warning in box.isolated.warnings:
                 console.warn(warning)
             yield box

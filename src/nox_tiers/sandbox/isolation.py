@@ -9,16 +9,14 @@ from pathlib import Path
 from typing import NamedTuple
 
 from nox_tiers.plan import Plan
-from nox_tiers.provision.prepare import Prepared
 from nox_tiers.sandbox.jail import Jail, Layout, NamespaceJail, NamespacesRefusedError, PlainJail
-from nox_tiers.sandbox.layout import layout_of
 from nox_tiers.sandbox.workspace import Folders
 from nox_tiers.system import process
 from nox_tiers.system.errors import PrerequisiteError
 from nox_tiers.system.package import INSIDE
 from nox_tiers.system.platforms import own_python_variables
 
-WEAKER = "the network is denied only by a Python socket guard and dead proxies, which is weaker"
+WEAKER = "the network is denied only by a Python socket guard and proxy variables, which is weaker"
 HOW_TO_ALLOW = "Allow user namespaces on this machine, or pass --no-strict."
 _IN_TMP = re.compile(r"(?:^|(?<=[=:]))/tmp/.+")
 # The event alone shows that the hook is in place: nothing is sent.
@@ -56,14 +54,13 @@ def isolation_of(*, deny: bool, in_namespaces: bool) -> Isolation:
     return Isolation.NAMESPACE if in_namespaces else Isolation.GUARD
 
 
-def isolate(
-    plan: Plan, prepared: Prepared, folders: Folders, places: dict[str, str], *, deny: bool
-) -> Isolated:
+def isolate(plan: Plan, folders: Folders, layout: Layout | None, *, deny: bool) -> Isolated:
+    """With no `layout`, it does not try namespaces."""
     warnings = []
     cause = "`namespaces` is false" if plan.platform.os == "linux" else "that needs Linux"
-    if wants_namespaces(plan):
+    if layout:
         try:
-            return _in_namespaces(plan, layout_of(plan, prepared, folders, places), deny=deny)
+            return _in_namespaces(plan, layout, deny=deny)
         except NamespacesRefusedError as error:
             warnings.append(f"differs from CI: Linux namespaces were refused ({error})")
             cause = "that needs Linux namespaces"

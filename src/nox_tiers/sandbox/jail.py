@@ -1,5 +1,6 @@
 """Holding a run's processes: in Linux namespaces, or as a family of plain processes."""
 
+import errno
 import marshal
 import os
 import select
@@ -11,6 +12,7 @@ import time
 from collections.abc import Sequence
 from typing import NamedTuple, Protocol
 
+from nox_tiers.network.gateway import NAME_SERVER
 from nox_tiers.sandbox.refusal import cause_of
 from nox_tiers.system import process
 from nox_tiers.system.console import ignoring
@@ -38,6 +40,12 @@ class Layout(NamedTuple):
     protected: Sequence[str] = ()
     """Read-only even inside a writable folder."""
     ssh: Sequence[str] = ()
+    addresses: Sequence[str] = ()
+    """The allowed IP addresses that lie outside loopback."""
+    keep_aliases: bool = True
+    """Whether the names that /etc/hosts gives to loopback still lead there."""
+    covers: Sequence[tuple[str, str]] = ()
+    """Each path, and the copy that is shown in its place."""
 
 
 class Jail(Protocol):
@@ -95,20 +103,25 @@ class NamespaceJail:
 
     def __init__(self, *, deny_network: bool, layout: Layout | None = None) -> None:
         self._channel, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
+        self._sockets, their_sockets = socket.socketpair(type=socket.SOCK_SEQPACKET)
         self._exits: dict[int, int] = {}
         self._executed: bool | None = False
         needs = [f"{name}={value}" for name, value in own_python_variables().items()]
         ssh_wrapper = ["/usr/bin/env", *needs, *_inside("ssh")]
-        more = {"deny_network": deny_network, "ssh_wrapper": ssh_wrapper}
+        more = {
+            "deny_network": deny_network,
+            "ssh_wrapper": ssh_wrapper,
+            "name_server": NAME_SERVER,
+        }
         self._channel.send(marshal.dumps((layout or Layout())._asdict() | more))
-        with theirs:
+        with theirs, their_sockets:
             self._init = subprocess.Popen(
-                [*_inside("init"), str(theirs.fileno())],
+                [*_inside("init"), str(theirs.fileno()), str(their_sockets.fileno())],
                 # It is visible from inside, as /proc/1/environ.
                 env=own_python_variables(),
                 stdin=subprocess.DEVNULL,
                 stdout=subprocess.DEVNULL,
-                pass_fds=[theirs.fileno()],
+                pass_fds=[theirs.fileno(), their_sockets.fileno()],
                 start_new_session=True,
             )
         kind, number, reason = self._receive()
@@ -153,6 +166,19 @@ class NamespaceJail:
     def close(self) -> None:
         self._channel.close()
         self._init.wait()
+        self._sockets.close()
+
+    def make_socket(self, family: socket.AddressFamily, kind: socket.SocketKind) -> socket.socket:
+        """A socket in the jail's network. We own that namespace, so it can bind any port."""
+        if sys.platform == "win32":
+            raise NotImplementedError
+        self._sockets.send(bytes([family, kind]))
+        answer, made, _, _ = socket.recv_fds(self._sockets, 1, 1)
+        if not made:
+            number = answer[0] if answer else errno.EPIPE
+            raise OSError(number, os.strerror(number))
+        os.set_inheritable(made[0], False)
+        return socket.socket(fileno=made[0])
 
     def _receive(self) -> tuple[str, int, int | str]:
         message = b""

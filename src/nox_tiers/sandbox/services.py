@@ -6,18 +6,19 @@ import socket
 import sys
 import time
 from collections.abc import Mapping, Sequence
-from pathlib import Path
 
 from nox_tiers.config.placeholders import fill
 from nox_tiers.config.schema.base import seconds
-from nox_tiers.config.schema.tier import Ready, Service
+from nox_tiers.config.schema.tier import Service
 from nox_tiers.sandbox.supervisor import Ending, Stop, Supervisor
-from nox_tiers.system import process
+from nox_tiers.sandbox.workspace import Folders
+from nox_tiers.system.console import ignoring
 from nox_tiers.system.package import BARE_PYTHON, INSIDE
 
 # Root seen as another user: files stay ours, and a server that refuses root is content.
 _AS_NOBODY = ["unshare", "--map-user=65534", "--map-group=65534", "--"]
 _SET_UP_SECONDS = 600
+_MOST_NOTES = 20
 
 
 def free_ports(names: Sequence[str]) -> dict[str, str]:
@@ -29,14 +30,16 @@ def free_ports(names: Sequence[str]) -> dict[str, str]:
 
 
 class Services:
-    def __init__(self, supervisor: Supervisor, evidence: Path) -> None:
-        self._supervisor, self._evidence = supervisor, evidence
-        self._running: dict[str, int] = {}
+    def __init__(self, supervisor: Supervisor, folders: Folders) -> None:
+        self._supervisor = supervisor
+        self._folders = folders
+        self._started: dict[str, int] = {}
 
     def start(self, name: str, service: Service, places: Mapping[str, str]) -> Ending:
         """Return once it is ready, or is known never to be."""
         env = {key: fill(str(value), places) for key, value in service.env.items()}
-        with self._log(name).open("ab") as log:
+        env["TIERS_SERVICE_NOTES"] = str(self._folders.service_notes(name))
+        with self._folders.service_log(name).open("ab") as log:
 
             def start(command: Sequence[str], *, watched: bool = False) -> int:
                 argv = [fill(word, places) for word in command]
@@ -52,10 +55,12 @@ class Services:
                 ending = run(command, time.monotonic() + _SET_UP_SECONDS)
                 if not ending.succeeded:
                     return self._failed(name, f"could not run `{command[0]}` first", ending)
-            self._running[name] = start(service.command, watched=True)
+            self._started[name] = start(service.command, watched=True)
+            self._supervisor.services[name] = self._started[name]
             limit = seconds(service.ready.timeout)
-            deadline, ending = time.monotonic() + limit, Ending(0)
-            check = service.ready.command or _ready_probe(service.ready)
+            deadline = time.monotonic() + limit
+            ending = Ending(0)
+            check = service.ready.command or _ready_probe(service)
             while check and not (ending := run(check, deadline)).succeeded:
                 if ending.stopped or ending.problem:
                     break
@@ -67,35 +72,32 @@ class Services:
             return ending
         return self._failed(name, f"was not ready within {limit:g}s", ending)
 
-    def casualty(self) -> str | None:
-        """The message for a service that has ended on its own."""
-        for name, pid in self._running.items():
-            if (code := self._supervisor.jail.wait(pid, 0)) is not None:
-                del self._running[name]
-                return self._message(name, f"died (exit {code})")
-        return None
+    def notes(self) -> list[str]:
+        """The distinct lines that services appended to the file in TIERS_SERVICE_NOTES."""
+        lines = []
+        for name in self._started:
+            with ignoring(FileNotFoundError):
+                text = self._folders.service_notes(name).read_bytes().decode(errors="replace")
+                lines += filter(None, text.splitlines())
+        notes = list(dict.fromkeys(lines))
+        if len(notes) > _MOST_NOTES:
+            notes[_MOST_NOTES:] = [f"services left {len(notes) - _MOST_NOTES} more notes"]
+        return notes
 
     def stop(self) -> None:
-        for pid in reversed(self._running.values()):
-            self._supervisor.stop(pid, politely=False)
-        self._running.clear()
-
-    def _log(self, name: str) -> Path:
-        return self._evidence / f"service-{name}.log"
+        for pid in reversed(self._started.values()):
+            if self._supervisor.jail.wait(pid, 0) is None:
+                self._supervisor.stop(pid, politely=False)
+        self._started.clear()
 
     def _failed(self, name: str, what: str, ending: Ending) -> Ending:
         if ending.stopped is Stop.INTERRUPTED or ending.problem:
             return ending
-        return Ending(problem=self._message(name, what))
-
-    def _message(self, name: str, what: str) -> str:
-        with self._log(name).open("rb") as log:
-            log.seek(max(0, self._log(name).stat().st_size - 65536))
-            end = process.tail(log.read().decode(errors="replace"))
-        return f"The service `{name}` {what}. The end of its log:\n{end or '    (empty)'}"
+        return Ending(problem=self._supervisor.service_problem(name, what))
 
 
-def _ready_probe(ready: Ready) -> list[str] | None:
-    if not (ready.tcp or ready.http):
+def _ready_probe(service: Service) -> list[str] | None:
+    ready = service.ready
+    if not (ready.tcp or ready.http or service.hosts):
         return None
     return [*BARE_PYTHON, str(INSIDE / "wait_for_port.py"), "{port}", ready.http or ""]

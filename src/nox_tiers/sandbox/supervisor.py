@@ -14,7 +14,8 @@ from nox_tiers.sandbox.binary_watch import BinaryWatch
 from nox_tiers.sandbox.jail import Command, Jail
 from nox_tiers.sandbox.output import Output
 from nox_tiers.sandbox.terminal import on_a_terminal, relayed_terminal, taking_the_terminal
-from nox_tiers.system import console
+from nox_tiers.sandbox.workspace import Folders
+from nox_tiers.system import console, process
 from nox_tiers.system.errors import PrerequisiteError
 from nox_tiers.system.interrupts import interrupts
 from nox_tiers.system.package import BARE_PYTHON
@@ -52,12 +53,17 @@ class Supervisor:
         root: Path,
         output: Output,
         watch: BinaryWatch,
-        probe: Path,
+        folders: Folders,
     ) -> None:
-        self.jail, self.env, self.output, self.watch = jail, env, output, watch
-        self._root, self._probe, self._answered = root, probe, 0
-        self.trouble: Callable[[], str | None] = lambda: None
-        """Asked while a command runs. An answer stops the command, and becomes its problem."""
+        self.jail = jail
+        self.env = env
+        self.output = output
+        self.watch = watch
+        self.services: dict[str, int] = {}
+        """The process of each running service. If one ends, the command in hand is stopped."""
+        self._root = root
+        self._folders = folders
+        self._answered = 0
 
     def start(
         self,
@@ -73,6 +79,7 @@ class Supervisor:
         if tuple(argv[: len(BARE_PYTHON)]) == BARE_PYTHON:
             variables = own_python_variables() | variables
         program = self.resolve(argv[0])
+        console.debug(f"start in the sandbox: {process.quote([program, *argv[1:]])}")
         binary = self.watch.before_start(program) if watched else None
         command = Command([program, *argv[1:]], variables, str(self._root), binary)
         with Path(os.devnull).open("rb") as closed:
@@ -139,7 +146,18 @@ class Supervisor:
             return Ending(stopped=Stop.INTERRUPTED)
         if deadline is not None and time.monotonic() >= deadline:
             return Ending(stopped=Stop.TIMED_OUT)
-        return Ending(problem=problem) if (problem := self.trouble()) else None
+        for name, pid in self.services.items():
+            if (code := self.jail.wait(pid, 0)) is not None:
+                del self.services[name]
+                return Ending(problem=self.service_problem(name, f"died (exit {code})"))
+        return None
+
+    def service_problem(self, name: str, what: str) -> str:
+        path = self._folders.service_log(name)
+        with path.open("rb") as log:
+            log.seek(max(0, path.stat().st_size - 65536))
+            end = process.tail(log.read().decode(errors="replace"))
+        return f"The service `{name}` {what}. The end of its log:\n{end or '    (empty)'}"
 
     def stop(self, pid: int, *, politely: bool = True) -> int | None:
         """INT, then TERM, then KILL. Another Ctrl-C skips a wait."""
@@ -162,8 +180,8 @@ class Supervisor:
     def _stacks(self) -> str:
         from nox_tiers.sandbox import stacks  # late: psutil is slow to import
 
-        return stacks.describe(stacks.sandbox_processes(), self._probe)
+        return stacks.describe(stacks.sandbox_processes(), self._folders.probe)
 
     def _newly_interrupted(self) -> bool:
-        new, self._answered = interrupts.count > self._answered, interrupts.count
-        return new
+        before = self._answered
+        return self.take_interrupts() > before

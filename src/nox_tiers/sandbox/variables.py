@@ -9,14 +9,18 @@ from typing import NamedTuple
 from nox_tiers.config.placeholders import fill, names_in
 from nox_tiers.config.project import MODEL_URL
 from nox_tiers.config.schema.runtime import Runtime
+from nox_tiers.network.registries import expand_registries
 from nox_tiers.plan import Plan
 from nox_tiers.provision.prepare import Prepared
 from nox_tiers.sandbox.isolation import Isolation
+from nox_tiers.sandbox.trust import serves_hosts, trust_variables
 from nox_tiers.sandbox.workspace import Folders
 from nox_tiers.system.home import home_variables
-from nox_tiers.system.network import DEAD_PROXY
+from nox_tiers.system.network import proxy_variables, trust_settings
 from nox_tiers.system.platforms import POWERSHELL_CACHE, WINDOWS, base_path
 from nox_tiers.system.process import family_variables
+
+PROXY = "the proxy"  # its key among the ports, which no service can have
 
 
 class Variable(NamedTuple):
@@ -49,27 +53,36 @@ def variables_of(
     put("sandbox", base | {"PYTHONPYCACHEPREFIX": str(prepared.bytecode)})
     if prepared.environment:
         put("Python environment", prepared.environment.variables())
+    if plan.allowed_hosts:
+        put("the caller's network settings", trust_settings(os.environ))
+        put("the caller's registries", expand_registries(plan.allowed_hosts, plan.root).variables)
     for name, service in plan.services.items():
         own = places | {"port": ports[name]}
         put(f"service {name}", {k: fill(str(v), own) for k, v in service.exports.items()})
-    for name, setting in plan.variables.items():
-        value = os.environ[setting.source] if setting.source else fill(setting.value, places)
-        put(setting.origin, {name: value})
+    for name, declared in plan.variables.items():
+        value = os.environ[declared.source] if declared.source else declared.value
+        put(declared.origin, {name: value})
+    with_model = places | model_places(values_of(variables))
+    for name, declared in plan.variables.items():
+        if not declared.source:
+            put(declared.origin, {name: fill(declared.value, with_model)})
     put("canary", {name: canaries[name] for name in plan.settings.canaries.env})
     if plan.binary and plan.binary.path_variable and prepared.binary:
         put("binary", {plan.binary.path_variable: prepared.binary.path})
     for name, runtime in plan.runtimes.items():
         keys = model_settings(runtime, values_of(variables), with_key=True)
         put(f"runtime {name}", {k: v for k, v in keys.items() if k not in variables})
-    if isolation is Isolation.GUARD:
-        put("socket guard", _dead_proxies())
+    if serves_hosts(plan) and isolation is not None:
+        put("served hosts", trust_variables(folders.trust))
+    if uses_proxy(plan, isolation):
+        put("the run's proxy", _proxy_variables(ports.get(PROXY, "<port>")))
     if isolation is Isolation.GUARD or WINDOWS:
         path = filter(None, [str(folders.guard), values_of(variables).get("PYTHONPATH")])
         origin = "socket guard" if isolation is Isolation.GUARD else "sandbox"
         put(origin, {"PYTHONPATH": os.pathsep.join(path)})
 
-    declared = variables.keys() - base.keys() - {"PATH", "VIRTUAL_ENV"}
-    put("sandbox", {"TIERS_VARIABLES": " ".join(sorted(declared))})
+    names = variables.keys() - base.keys() - {"PATH", "VIRTUAL_ENV"}
+    put("sandbox", {"TIERS_VARIABLES": " ".join(sorted(names))})
     put("sandbox", {"TIERS_HOME_SEED": str(folders.seed)})
     put("sandbox", {"PATH": _path(plan, prepared, folders, values_of(variables).get("PATH"))})
     if plain_jail:
@@ -77,10 +90,15 @@ def variables_of(
     return variables
 
 
-def _dead_proxies() -> dict[str, str]:
-    """A test may reach its own server by the machine's name."""
-    exempt = {name for name in DEAD_PROXY if name.upper() == "NO_PROXY"}
-    return DEAD_PROXY | {name: f"{DEAD_PROXY[name]},{socket.gethostname()}" for name in exempt}
+def uses_proxy(plan: Plan, isolation: Isolation | None) -> bool:
+    """Outside a network namespace, only variables can lead a program to the gateway."""
+    return isolation is Isolation.GUARD or (isolation is Isolation.OPEN and serves_hosts(plan))
+
+
+def _proxy_variables(port: str) -> dict[str, str]:
+    # A test may reach its own server by the machine's name.
+    variables = proxy_variables(f"http://127.0.0.1:{port}", socket.gethostname())
+    return variables | {"NODE_USE_ENV_PROXY": "1"}
 
 
 def values_of(variables: Mapping[str, Variable]) -> dict[str, str]:

@@ -33,9 +33,16 @@ class Folders:
         self.junit = self.evidence / "junit.xml"
         self.log = self.evidence / "output.log"
         self.guard = root / "guard"
+        self.trust = root / "trust"
         self.jail = root / "jail"
         self.launched = root / "launched"  # the binary's launcher creates it
         self.mark = root.name  # by which a run with no namespaces finds its processes
+
+    def service_log(self, name: str) -> Path:
+        return self.evidence / f"service-{name}.log"
+
+    def service_notes(self, name: str) -> Path:
+        return self.root / f"service-{name}.notes"
 
 
 class Workspace(Folders):

@@ -5,6 +5,7 @@ import sys
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+from nox_tiers.system.network import CA_VARIABLES
 from nox_tiers.system.platforms import EXE, WINDOWS
 
 # Windows has no exec. So this waits, leaves Ctrl-C to the command, and takes the command (but not
@@ -56,7 +57,12 @@ def _write_shell_script(
     path: str | None,
     mark: Path | None,
 ) -> None:
-    lines = ["#!/bin/sh", *(f"export {key}={shlex.quote(value)}" for key, value in env.items())]
+    lines = ["#!/bin/sh"]
+    for key, value in env.items():
+        line = f"export {key}={shlex.quote(value)}"
+        if key in CA_VARIABLES:  # a test may bring a certificate authority of its own
+            line = f'[ -n "${key}" ] || {line}'
+        lines.append(line)
     if path:
         lines.append(f'export PATH={shlex.quote(path)}:"$PATH"')
     if mark:  # `:` would end the shell if the file cannot be written

@@ -30,6 +30,10 @@ class Layout:
     protected: list[str]
     ssh: list[str]
     ssh_wrapper: list[str]
+    name_server: str
+    addresses: list[str]
+    keep_aliases: bool
+    covers: list[tuple[str, str]]
 
 
 def enter_namespaces(layout: Layout) -> bool:
@@ -45,7 +49,7 @@ def enter_namespaces(layout: Layout) -> bool:
     return False
 
 
-def furnish(layout: Layout, in_user_namespace: bool) -> str:
+def set_up(layout: Layout, in_user_namespace: bool) -> str:
     """Returns why the host cannot be read-only, where that was asked for and refused."""
     kernel.mount("none", "/", kernel.RECURSIVE | kernel.SLAVE)
     refusal = ""
@@ -62,12 +66,16 @@ def furnish(layout: Layout, in_user_namespace: bool) -> str:
     elif os.path.isdir(_SHARED_MEMORY):
         kernel.mount("tmpfs", _SHARED_MEMORY)
     if layout.deny_network:
-        network.raise_loopback()
+        network.raise_loopback(layout.addresses)
     if not layout.private:
         return refusal
     kernel.mount("tmpfs", layout.private)
     if layout.deny_network:
-        network.resolve_own_name(layout.private)
+        network.resolve_through(
+            layout.name_server, layout.private, keep_aliases=layout.keep_aliases
+        )
+    for target, source in layout.covers:
+        kernel.bind(source, target)
     if in_user_namespace and os.geteuid() not in (0, kernel.NOBODY):
         from . import ssh
 
@@ -82,23 +90,28 @@ def furnish(layout: Layout, in_user_namespace: bool) -> str:
 
 class Server:
     def __init__(self, channel: socket.socket, private: str | None) -> None:
-        self._channel, self._private, self._watch = channel, private, exec_watch.ExecWatch()
+        self._channel = channel
+        self._private = private
+        self._watch = exec_watch.ExecWatch()
         self._children: list[subprocess.Popen[bytes]] = []
 
     def send(self, *message: str | int | None) -> None:
         self._channel.send(marshal.dumps(message))
 
-    def serve(self) -> None:
+    def serve(self, sockets: socket.socket) -> None:
+        """The gateway's thread asks over `sockets` for sockets of this network."""
         woken, wake = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
         signal.set_wakeup_fd(wake, warn_on_full_buffer=False)
         signal.signal(signal.SIGCHLD, lambda number, frame: None)
         signal.signal(signal.SIGINT, signal.SIG_DFL)  # which process 1 never receives from inside
         while True:
-            sources = [self._channel.fileno(), woken, *self._watch.groups]
+            sources = [self._channel.fileno(), sockets.fileno(), woken, *self._watch.groups]
             readable = select.select(sources, [], [])[0]
             if woken in readable:
                 os.read(woken, 4096)
             self._report()
+            if sockets.fileno() in readable and not network.hand_out_socket(sockets):
+                return
             if self._channel.fileno() not in readable:
                 continue
             message, streams, _, _ = socket.recv_fds(self._channel, 4096, 3)
@@ -182,31 +195,34 @@ def _in_a_thread(job: Callable[[], None]) -> None:
     done.acquire()
 
 
-def _run(channel: socket.socket, layout: Layout) -> None:
+def _run(channel: socket.socket, sockets: socket.socket, layout: Layout) -> None:
     server = Server(channel, layout.private)
     try:
         host_network = network.network_id()
         in_user_namespace = enter_namespaces(layout)
         if first := os.fork():
             channel.close()
+            sockets.close()
             os.waitpid(first, 0)  # returns only once the namespace is empty
             return
         if layout.deny_network and network.network_id() == host_network:
             raise OSError(0, "unshare left the host's network in place")
-        server.send("ready", 0, furnish(layout, in_user_namespace))
+        server.send("ready", 0, set_up(layout, in_user_namespace))
     except OSError as error:
         server.send("refused", error.errno, error.strerror)
         return
-    server.serve()
+    server.serve(sockets)
 
 
 def main() -> None:
     try:
         channel = socket.socket(fileno=int(sys.argv[1]))
         channel.set_inheritable(False)
+        sockets = socket.socket(fileno=int(sys.argv[2]))
+        sockets.set_inheritable(False)
         layout = Layout()
         vars(layout).update(marshal.loads(channel.recv(1 << 18)))
-        _run(channel, layout)
+        _run(channel, sockets, layout)
     except ConnectionError:  # the orchestrator has gone
         pass
     os._exit(0)

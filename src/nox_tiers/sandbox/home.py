@@ -9,6 +9,7 @@ from nox_tiers.config.placeholders import fill
 from nox_tiers.plan import Plan
 from nox_tiers.provision.prepare import Prepared
 from nox_tiers.provision.tools import expose_tools
+from nox_tiers.sandbox.trust import serves_hosts, trust_variables
 from nox_tiers.sandbox.variables import model_places, model_settings
 from nox_tiers.sandbox.workspace import Folders
 from nox_tiers.system.console import ignoring
@@ -19,7 +20,7 @@ from nox_tiers.system.launchers import write_launcher
 from nox_tiers.system.platforms import POWERSHELL_CACHE, WINDOWS
 
 
-def furnish(
+def write_home(
     plan: Plan,
     prepared: Prepared,
     folders: Folders,
@@ -27,7 +28,8 @@ def furnish(
     canaries: Mapping[str, str],
 ) -> None:
     files = {name: f"{canaries[name]}\n" for name in plan.settings.canaries.files}
-    model, loader = model_places(variables), _loader_variables(plan, variables)
+    model = model_places(variables)
+    loader = _launcher_variables(plan, folders, variables)
     for name, runtime in plan.runtimes.items():
         ready = prepared.runtimes[name]
         own = {"cache": str(ready.scratch)}
@@ -52,10 +54,16 @@ def furnish(
         write_launcher(folders.bin, plan.binary.name, command, loader, mark=folders.launched)
 
 
-def _loader_variables(plan: Plan, variables: Mapping[str, str]) -> dict[str, str]:
-    """macOS drops DYLD_* when it starts /bin/sh, so each launcher sets the tier's again."""
+def _launcher_variables(
+    plan: Plan, folders: Folders, variables: Mapping[str, str]
+) -> dict[str, str]:
+    """What a program needs even if its parent has dropped it."""
+    # macOS drops DYLD_* when it starts /bin/sh.
     names = variables.keys() - {secret.name for secret in plan.secrets}
-    return {name: variables[name] for name in sorted(names) if name.startswith("DYLD_")}
+    kept = {name: variables[name] for name in sorted(names) if name.startswith("DYLD_")}
+    if serves_hosts(plan) and not WINDOWS:  # Node reads no bundle of the system's
+        kept |= trust_variables(folders.trust)
+    return kept
 
 
 def _seed_powershell_cache(kept: Path) -> None:
