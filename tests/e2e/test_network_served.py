@@ -15,7 +15,7 @@ SERVICE = """
         def do_GET(self):
             sent = self.rfile.read(int(self.headers.get("Content-Length", 0)))
             body = sent or f"served {self.headers['Host']}{self.path}".encode()
-            print("it was asked", file=open(os.environ["TIERS_SERVICE_NOTES"], "a"))
+            print("it was asked", file=open(sys.argv[2], "a"))
             self.send_response(200)
             self.send_header("Content-Length", str(len(body)))
             self.end_headers()
@@ -58,7 +58,7 @@ def serve(project, script, settings=""):
         services = ["echo"]
         {settings}
         [service.echo]
-        command = [{PYTHON}, "service.py", "{{port}}"]
+        command = [{PYTHON}, "service.py", "{{port}}", "{{evidence}}/service-echo.notes"]
         hosts = ["api.example.test", "Files.Example.test"]
         """,
     )

@@ -20,7 +20,7 @@ class TierHosts:
     def __init__(
         self, plan: Plan, folders: Folders, ports: Mapping[str, str], variables: Mapping[str, str]
     ) -> None:
-        served = {}
+        served: dict[str, int] = {}
         for name, service in plan.services.items():
             served |= dict.fromkeys(service.hosts, int(ports[name]))
         allowed = expand_registries(plan.allowed_hosts, plan.root).patterns

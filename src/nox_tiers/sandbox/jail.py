@@ -84,9 +84,7 @@ class PlainJail:
         return child.pid
 
     def wait(self, pid: int, seconds: float) -> int | None:
-        with ignoring(subprocess.TimeoutExpired):
-            return self._children[pid].wait(seconds)
-        return None
+        return self._family.wait(self._children[pid], seconds)
 
     def signal(self, pid: int, number: int) -> None:
         process.signal_group(self._children[pid], number)
@@ -134,6 +132,7 @@ class NamespaceJail:
     def start(self, command: Command, stdin: int, output: int) -> int:
         if sys.platform == "win32":
             raise NotImplementedError
+        process.log_command(command.argv, command.cwd)
         with tempfile.TemporaryFile() as order:
             marshal.dump(tuple(command), order)
             order.seek(0)

@@ -37,8 +37,8 @@ class Services:
 
     def start(self, name: str, service: Service, places: Mapping[str, str]) -> Ending:
         """Return once it is ready, or is known never to be."""
+        places = {**places, "notes": str(self._folders.service_notes(name))}
         env = {key: fill(str(value), places) for key, value in service.env.items()}
-        env["TIERS_SERVICE_NOTES"] = str(self._folders.service_notes(name))
         with self._folders.service_log(name).open("ab") as log:
 
             def start(command: Sequence[str], *, watched: bool = False) -> int:
@@ -73,16 +73,19 @@ class Services:
         return self._failed(name, f"was not ready within {limit:g}s", ending)
 
     def notes(self) -> list[str]:
-        """The distinct lines that services appended to the file in TIERS_SERVICE_NOTES."""
-        lines = []
+        """The distinct lines that services appended to their `{notes}` files."""
+        lines: list[str] = []
         for name in self._started:
             with ignoring(FileNotFoundError):
                 text = self._folders.service_notes(name).read_bytes().decode(errors="replace")
                 lines += filter(None, text.splitlines())
         notes = list(dict.fromkeys(lines))
         if len(notes) > _MOST_NOTES:
-            notes[_MOST_NOTES:] = [f"services left {len(notes) - _MOST_NOTES} more notes"]
+            notes[_MOST_NOTES:] = [f"the evidence has {len(notes) - _MOST_NOTES} more such notes"]
         return notes
+
+    def casualty(self) -> str | None:
+        return self._supervisor.ended_service()
 
     def stop(self) -> None:
         for pid in reversed(self._started.values()):

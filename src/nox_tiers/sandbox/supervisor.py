@@ -79,7 +79,6 @@ class Supervisor:
         if tuple(argv[: len(BARE_PYTHON)]) == BARE_PYTHON:
             variables = own_python_variables() | variables
         program = self.resolve(argv[0])
-        console.debug(f"start in the sandbox: {process.quote([program, *argv[1:]])}")
         binary = self.watch.before_start(program) if watched else None
         command = Command([program, *argv[1:]], variables, str(self._root), binary)
         with Path(os.devnull).open("rb") as closed:
@@ -146,10 +145,15 @@ class Supervisor:
             return Ending(stopped=Stop.INTERRUPTED)
         if deadline is not None and time.monotonic() >= deadline:
             return Ending(stopped=Stop.TIMED_OUT)
+        problem = self.ended_service()
+        return Ending(problem=problem) if problem else None
+
+    def ended_service(self) -> str | None:
+        """The message for a service that has ended on its own."""
         for name, pid in self.services.items():
             if (code := self.jail.wait(pid, 0)) is not None:
                 del self.services[name]
-                return Ending(problem=self.service_problem(name, f"died (exit {code})"))
+                return self.service_problem(name, f"died (exit {code})")
         return None
 
     def service_problem(self, name: str, what: str) -> str:

@@ -57,7 +57,7 @@ def variables_of(
         put("the caller's network settings", trust_settings(os.environ))
         put("the caller's registries", expand_registries(plan.allowed_hosts, plan.root).variables)
     for name, service in plan.services.items():
-        own = places | {"port": ports[name]}
+        own = places | {"port": ports[name], "notes": str(folders.service_notes(name))}
         put(f"service {name}", {k: fill(str(v), own) for k, v in service.exports.items()})
     for name, declared in plan.variables.items():
         value = os.environ[declared.source] if declared.source else declared.value
@@ -113,8 +113,14 @@ def places_of(plan: Plan, prepared: Prepared, folders: Folders) -> dict[str, str
         "cache": str(prepared.scratch),
         "binary": prepared.binary.path if prepared.binary else "",
         "python": str(prepared.environment.python) if prepared.environment else "",
+        "repositories": _repositories(prepared),
         **{f"matrix.{name}": value for name, value in plan.variant.row.items()},
     }
+
+
+def _repositories(prepared: Prepared) -> str:
+    repositories = getattr(prepared, "repositories", None)
+    return str(repositories.folder) if repositories else ""
 
 
 def _path(plan: Plan, prepared: Prepared, folders: Folders, declared: str | None) -> str:

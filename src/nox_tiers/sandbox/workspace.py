@@ -42,7 +42,7 @@ class Folders:
         return self.evidence / f"service-{name}.log"
 
     def service_notes(self, name: str) -> Path:
-        return self.root / f"service-{name}.notes"
+        return self.evidence / f"service-{name}.notes"
 
 
 class Workspace(Folders):
