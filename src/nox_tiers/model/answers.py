@@ -3,6 +3,7 @@
 import hashlib
 import math
 import re
+import secrets
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -45,7 +46,7 @@ def compose(request: Request, reply: Reply, seconds: float) -> Answer:
     if reply.text is None and not reply.tool_calls:
         # The padding gives a slow stream at least one character a second.
         text = _default_text(request).ljust(math.ceil(seconds), ".")
-    answer_id = _digest(request.raw_body)[:24]
+    answer_id = secrets.token_hex(12)
     calls = {f"call_{answer_id}{index}": call for index, call in enumerate(reply.tool_calls)}
     output_tokens = _tokens(text) + sum(_tokens(to_json(call)) for call in reply.tool_calls)
     return Answer(answer_id, text, calls, seconds, input_tokens(request), output_tokens)
@@ -66,12 +67,13 @@ def _default_text(request: Request) -> str:
         return f"Tool result: {' | '.join(quotes)}"
     if _RECALL.search(request.prompt) and not _REMEMBER.search(request.prompt):
         return _recall(request)
-    return f"Mock answer {_digest(request.prompt)[:12]}"
+    digest = hashlib.sha256(request.prompt.encode(errors="surrogatepass")).hexdigest()
+    return f"Mock answer {digest[:12]}"
 
 
 def _recall(request: Request) -> str:
-    turns = (message.text for message in request.messages if message.role == Role.USER)
-    tokens: list[str] = [token for turn in turns for token in _REMEMBER.findall(turn)]
+    turns = [message.text for message in request.messages if message.role == Role.USER]
+    tokens: list[str] = _REMEMBER.findall("\n".join(turns))
     return tokens[-1].rstrip(".,;!?").strip("\"'`") if tokens else NO_TOKEN
 
 
@@ -85,7 +87,3 @@ def slow_seconds(prompt: str) -> float:
 def _tokens(text: str | bytes) -> int:
     """The providers' own rule of thumb is four characters to a token."""
     return math.ceil(len(text) / 4)
-
-
-def _digest(text: str) -> str:
-    return hashlib.sha256(text.encode(errors="surrogatepass")).hexdigest()

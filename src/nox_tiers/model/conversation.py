@@ -83,6 +83,8 @@ class Message:
     role: str
     text: str
     tool_calls: Sequence[ToolCall] = ()
+    call_ids: Sequence[str] = field(default=(), compare=False, repr=False)
+    """The ids of its calls, or of the call that it is the result of."""
 
 
 @dataclass

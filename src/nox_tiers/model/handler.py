@@ -5,10 +5,10 @@ import sys
 import threading
 from dataclasses import dataclass, field
 from typing import Any
-from urllib.parse import parse_qs, unquote
+from urllib.parse import unquote
 
 from .answers import compose, input_tokens, slow_seconds
-from .conversation import Api, Message, Refusal, Reply, Request, to_json
+from .conversation import Message, Refusal, Reply, Request, to_json
 from .protocols import protocol_for
 from .protocols.base import Event, get, objects, parse_json
 from .protocols.responses import Responses
@@ -17,12 +17,12 @@ from .transport import Transport
 
 MODEL_NAME = "mock"
 
-# Google also serves OpenAI's API, under /v1beta/openai, and Vertex AI puts a project and a
-# publisher before the model.
-_MODELS = r"/v1(?:beta1?|alpha)?(?:/openai|(?:/.+)?/publishers/google)?/(?:models|tunedModels)"
+# Azure and Google serve OpenAI's API under paths of their own, where /v1 would be.
+_OPENAI_ELSEWHERE = re.compile(r"^/openai(?:/v1|/deployments/([^/]+))?(?=/)|^/v1beta/openai")
+# Vertex AI puts a project and a publisher before the model.
+_MODELS = r"/v1(?:beta1?|alpha)?(?:(?:/.+)?/publishers/google)?/(?:models|tunedModels)"
 _GENERATE = re.compile(
-    r"/v1(beta|beta/openai)?/chat/completions|/v1/(responses|messages)"
-    rf"|{_MODELS}/.+:(generate|streamGenerate)Content"
+    rf"/v1/(chat/completions|responses|messages)|{_MODELS}/.+:(generate|streamGenerate)Content"
 )
 _COUNT = re.compile(rf"/v1/(messages/count_tokens|responses/input_tokens)|{_MODELS}/.+:countTokens")
 _DESCRIBE = re.compile(rf"{_MODELS}(?:/(.+))?")
@@ -45,14 +45,19 @@ class Handler(Transport):
         super().__init__(*connection)
 
     def respond(self) -> None:
-        path, _, self.query = self.path.partition("?")
-        self.protocol = protocol_for(path, self.headers, self.state.histories)
+        path = self.path.partition("?")[0]
+        route = _OPENAI_ELSEWHERE.sub("/v1", path)
+        self.protocol = protocol_for(route, self.headers, self.state.histories)
         request = Request(self.protocol.name, path)
+        if elsewhere := _OPENAI_ELSEWHERE.match(path):
+            request.model = unquote(elsewhere[1] or "")  # Azure's deployment
         try:
             try:
-                self._route(request)
+                self._route(route, request)
             except Refusal as refusal:
-                request.status, request.answer, request.tool_calls = refusal.status, "", ()
+                request.status = refusal.status
+                request.answer = ""
+                request.tool_calls = ()
                 self.send_json(self.protocol.error(refusal.status, str(refusal)), refusal.status)
         except ConnectionError:
             request.disconnected = self.close_connection = True
@@ -67,8 +72,8 @@ class Handler(Transport):
 
     do_GET = do_HEAD = do_POST = do_PUT = do_PATCH = do_DELETE = do_OPTIONS = respond
 
-    def _route(self, request: Request) -> None:
-        match self.command, request.path:
+    def _route(self, route: str, request: Request) -> None:
+        match self.command, route:
             case "GET" | "HEAD", "/health":
                 self.send_json({"status": "ok"})
             case "POST", path if _GENERATE.fullmatch(path):
@@ -86,8 +91,8 @@ class Handler(Transport):
                 )
             case "POST", "/control/script" | "/control/requests" | "/control/reset":
                 self._control(request.path.removeprefix("/control/"))
-            case method, path:
-                raise Refusal(f"The mock model has no endpoint {method} {path}.", 404)
+            case method, _:
+                raise Refusal(f"The mock model has no endpoint {method} {request.path}.", 404)
 
     def _control(self, action: str) -> None:
         if "Origin" in self.headers:
@@ -120,13 +125,16 @@ class Handler(Transport):
     def _generate(self, request: Request) -> None:
         try:
             self._read_request(request)
+            if request.path.endswith(":streamGenerateContent") and "alt=sse" not in self.path:
+                raise Refusal("The mock model streams only server-sent events. Add ?alt=sse.")
             seconds = slow_seconds(request.prompt)
             reply = self.state.script.take(request)
             answer = compose(request, reply, seconds)
             if reply.status:
                 request.status = reply.status
             else:
-                request.answer, request.tool_calls = answer.text, reply.tool_calls
+                request.answer = answer.text
+                request.tool_calls = reply.tool_calls
                 self.protocol.remember(request, answer)
         finally:
             # Before any wait, so that a test can see a request that is still in flight.
@@ -141,12 +149,11 @@ class Handler(Transport):
             self.send_json(self.protocol.whole(request, answer), cut=reply.cut)
 
     def _stream(self, events: list[Event], seconds: float, cut: bool) -> None:
-        as_array = self.protocol.name == Api.GEMINI and parse_qs(self.query).get("alt") != ["sse"]
-        frames = _array_frames(events) if as_array else [_sse_frame(event) for event in events]
+        frames = [_sse_frame(event) for event in events]
         # Where the stream may pause or break: after each piece of content.
         stops = [index + 1 for index, event in enumerate(events) if event.content] or [0]
         gap = seconds / len(stops)
-        self.start_stream("application/json" if as_array else "text/event-stream; charset=utf-8")
+        self.start_stream()
         sent = 0
         if cut:
             stops = stops[: max(1, len(stops) // 2)]
@@ -162,9 +169,3 @@ def _sse_frame(event: Event) -> bytes:
     name = f"event: {event.name}\n" if event.name else ""
     data = event.data.encode() if isinstance(event.data, str) else to_json(event.data)
     return name.encode() + b"data: " + data + b"\n\n"
-
-
-def _array_frames(events: list[Event]) -> list[bytes]:
-    """Without alt=sse, Gemini streams one JSON array."""
-    first, *others = (to_json(event.data) for event in events)
-    return [b"[" + first, *(b",\n" + other for other in others), b"]"]

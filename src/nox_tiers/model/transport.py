@@ -57,7 +57,8 @@ class Transport(BaseHTTPRequestHandler):
         if self.command != "HEAD":
             self.wfile.write(body[: len(body) // 2] if cut else body)
 
-    def start_stream(self, content_type: str) -> None:
+    def start_stream(self) -> None:
+        content_type = "text/event-stream; charset=utf-8"
         self._start(200, {"Content-Type": content_type, "Transfer-Encoding": "chunked"})
 
     def send_chunk(self, data: bytes, *, last: bool = False) -> None:

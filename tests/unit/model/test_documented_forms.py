@@ -125,6 +125,28 @@ def test_a_response_continues_the_one_that_it_names(sdk, mock):
         ask(model="m", previous_response_id=unstored.id, input="Again")
 
 
+def test_equal_requests_get_ids_of_their_own(sdk, mock):
+    mock.script(Reply(tool_calls=[WEATHER]), Reply(tool_calls=[WEATHER]))
+    tools = [{"type": "function", "name": "weather", "parameters": {}, "strict": False}]
+    first, second = (sdk.responses.create(model="m", input="Hi", tools=tools) for _ in range(2))
+    assert first.id != second.id
+    result = {"type": "function_call_output", "call_id": first.output[0].call_id, "output": "sun"}
+    answer = sdk.responses.create(model="m", previous_response_id=first.id, input=[result])
+    assert answer.output_text == "Tool result: sun"
+    with pytest.raises(openai.BadRequestError, match="follows no such tool call"):
+        sdk.responses.create(model="m", previous_response_id=second.id, input=[result])
+
+
+def test_azures_paths(mock, send):
+    azure = openai.AzureOpenAI(azure_endpoint=mock.url, api_key="x", api_version="2024-10-21")
+    azure.chat.completions.create(model="m", messages=[HELLO])
+    azure.responses.create(model="m", input="Hello")
+    assert [model.id for model in azure.models.list()] == ["mock"]
+    send("/openai/v1/chat/completions", {"model": "m", "messages": [HELLO]})
+    send("/openai/deployments/m/chat/completions", {"messages": [HELLO]})
+    assert [(each.model, each.status) for each in mock.requests()] == [("m", 200)] * 4
+
+
 def test_a_conversation_keeps_its_turns(sdk, mock):
     conversation = sdk.conversations.create(items=[HELLO]).id
     sdk.responses.create(

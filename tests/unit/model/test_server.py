@@ -132,7 +132,8 @@ def test_bad_field_is_named_and_uses_up_no_reply(send, mock, path, body, cause):
 
 def test_chunked_body_gets_the_same_answer(send):
     data = json.dumps(chat("é" * 50), ensure_ascii=False).encode()
-    assert send(CHAT, (bytes([byte]) for byte in data)) == send(CHAT, data)
+    _, chunked = send(CHAT, (bytes([byte]) for byte in data))
+    assert chunked["choices"] == send(CHAT, data)[1]["choices"]
 
 
 def test_compressed_body_is_refused(send):
@@ -155,11 +156,10 @@ def test_bad_length_is_refused_before_any_body_arrives(send, length, status):
     assert send(CHAT, headers={"Content-Length": length})[0] == status
 
 
-def test_gemini_streams_an_array_without_alt_sse(send, mock):
-    mock.script(Reply("abcd"))
-    body = {"contents": [{"parts": [{"text": "hi"}]}]}
-    _, chunks = send("/v1beta/models/m:streamGenerateContent", body)
-    assert [c["candidates"][0]["content"]["parts"][0]["text"] for c in chunks] == ["ab", "cd", ""]
+def test_a_gemini_stream_must_ask_for_events(send):
+    body = {"contents": [{"parts": [{"text": "Hello"}]}]}
+    status, answer = send("/v1beta/models/m:streamGenerateContent", body)
+    assert (status, "alt=sse" in answer["error"]["message"]) == (400, True)
 
 
 def test_controls_refuse_web_pages_and_bad_replies(send):

@@ -12,7 +12,7 @@ from .responses import Responses
 
 def protocol_for(path: str, headers: Headers, histories: dict[str, list[Message]]) -> Protocol:
     """Headers decide where the path cannot: /v1/models, and paths that do not exist."""
-    if path.startswith(("/v1/chat/", "/v1beta/chat/", "/v1beta/openai/")):
+    if path.startswith("/v1/chat/"):
         return Chat()
     if path.startswith(("/v1/responses", "/v1/conversations")):
         return Responses(histories)

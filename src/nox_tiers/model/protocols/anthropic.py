@@ -10,6 +10,7 @@ from .base import (
     MAX_OUTPUT_TOKENS,
     Event,
     Protocol,
+    check_pairs,
     get,
     objects,
     role_of,
@@ -45,6 +46,7 @@ class Anthropic(Protocol):
         ]
         if not request.path.endswith("/count_tokens"):
             get(body, "max_tokens", int)  # Anthropic refuses a request without it.
+            check_pairs(request.messages, (Role.ASSISTANT, Role.SYSTEM))
 
     def whole(self, request: Request, answer: Answer) -> Json:
         content: list[Json] = [{"type": "text", "text": answer.text}] if answer.text else []
@@ -107,13 +109,13 @@ class Anthropic(Protocol):
 
 
 def _messages(item: Json) -> Iterator[Message]:
-    role, text = role_of(item, _ROLES), text_of(item, "content")
+    role = role_of(item, _ROLES)
+    text = text_of(item, "content")
     blocks = [] if isinstance(item.get("content"), str) else objects(item, "content")
     results = [block for block in blocks if block.get("type") == "tool_result"]
     for result in results:
-        get(result, "tool_use_id", str)
-        yield Message(Role.TOOL, text_of(result, "content"))
-    uses = (block for block in blocks if block.get("type") == "tool_use")
+        yield Message(Role.TOOL, text_of(result, "content"), (), [get(result, "tool_use_id", str)])
+    uses = [block for block in blocks if block.get("type") == "tool_use"]
     calls = tuple(ToolCall(get(use, "name", str), get(use, "input", dict)) for use in uses)
     if text or not results:
-        yield Message(role, text, calls)
+        yield Message(role, text, calls, [get(use, "id", str) for use in uses])

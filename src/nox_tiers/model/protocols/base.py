@@ -2,11 +2,12 @@
 
 import json
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Mapping
+from collections import Counter
+from collections.abc import Callable, Container, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple, TypeVar
 
 from ..answers import Answer
-from ..conversation import Api, Json, Refusal, Request, Role
+from ..conversation import Api, Json, Message, Refusal, Request, Role
 
 CONTEXT_WINDOW = 128_000
 MAX_OUTPUT_TOKENS = 16_384
@@ -60,6 +61,25 @@ class Protocol(ABC):
     @abstractmethod
     def token_count(self, tokens: int) -> Json:
         """The answer to a request to count tokens."""
+
+
+def check_pairs(messages: Sequence[Message], may_come_between: Container[str] = ()) -> None:
+    """Each call needs one result, and only the given roles may speak before that result."""
+    waiting: Counter[str] = Counter()
+    for message in messages:
+        if message.role != Role.TOOL:
+            if waiting and message.role not in may_come_between:
+                break
+            waiting.update(message.call_ids)
+            continue
+        for call_id in message.call_ids:
+            if call_id not in waiting:
+                raise Refusal(f"The tool result for {call_id!r} follows no such tool call.")
+            waiting[call_id] -= 1
+            if not waiting[call_id]:
+                del waiting[call_id]
+    if waiting:
+        raise Refusal(f"The tool call {next(iter(waiting))!r} is not followed by its result.")
 
 
 def typed_event(name: str, /, *, content: bool = False, **fields: Any) -> Event:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from ..answers import Answer, halves
 from ..conversation import Api, Json, Message, Refusal, Request, Role, ToolCall
-from .base import Event, get, objects, role_of, text_of
+from .base import Event, check_pairs, get, objects, role_of, text_of
 from .openai import CREATED, ROLES, OpenAI, read_call
 
 
@@ -13,10 +13,11 @@ class Chat(OpenAI):
     name = Api.CHAT
 
     def read(self, body: Json, request: Request) -> None:
-        request.model = get(body, "model", str)
+        request.model = get(body, "model", str, request.model or None)
         request.stream = get(body, "stream", bool, False)
         get(body, "stream_options", dict, {})
         request.messages = [_message(item) for item in objects(body, "messages", required=True)]
+        check_pairs(request.messages)
         request.tools = [get(_definition(tool), "name", str) for tool in objects(body, "tools")]
         request.tools += [get(function, "name", str) for function in objects(body, "functions")]
 
@@ -54,13 +55,14 @@ class Chat(OpenAI):
 
 def _message(item: Json) -> Message:
     role = role_of(item, ROLES | {"tool": Role.TOOL, "function": Role.TOOL})
+    ids = [get(call, "id", str) for call in objects(item, "tool_calls")]
     if item["role"] == "tool":
-        get(item, "tool_call_id", str)  # OpenAI refuses a result without it.
+        ids = [get(item, "tool_call_id", str)]
     definitions = [_definition(call) for call in objects(item, "tool_calls")]
     if function := get(item, "function_call", dict, {}):
         definitions.append(function)
     calls = tuple(read_call(get(call, "name", str), call) for call in definitions)
-    return Message(role, text_of(item, "content"), calls)
+    return Message(role, text_of(item, "content"), calls, ids)
 
 
 def _definition(tool: Json) -> Json:

@@ -13,6 +13,7 @@ from .base import (
     MAX_OUTPUT_TOKENS,
     Event,
     Protocol,
+    check_pairs,
     get,
     objects,
     parse_json,
@@ -20,7 +21,7 @@ from .base import (
     text_of,
 )
 
-_ROLES = {"user": Role.USER, "model": Role.ASSISTANT, "function": Role.USER, "tool": Role.USER}
+_ROLES = {"user": Role.USER, "model": Role.ASSISTANT, "tool": Role.USER}
 _ERROR_STATUSES = {
     401: "UNAUTHENTICATED",
     403: "PERMISSION_DENIED",
@@ -42,14 +43,14 @@ class Gemini(Protocol):
         request.model = unquote(model)
         request.stream = method == "streamGenerateContent"
         body = _standard(body)
-        body = _standard(
-            get(body, "generateContentRequest", dict, body)
-        )  # countTokens may wrap it.
+        body = _standard(get(body, "generateContentRequest", dict, body))  # from countTokens
         instruction = _standard(get(body, "systemInstruction", dict, {}))
         if system := text_of(instruction, "parts"):
             request.messages.append(Message(Role.SYSTEM, system))
         for item in objects(body, "contents", required=True):
             request.messages += _messages(_standard(item))
+        if method != "countTokens":
+            check_pairs(request.messages, (Role.ASSISTANT,))
         for tool in objects(body, "tools"):
             functions = objects(_standard(tool), "functionDeclarations")
             request.tools += [get(function, "name", str) for function in functions]
@@ -102,12 +103,13 @@ def _messages(item: Json) -> Iterator[Message]:
     # Vertex AI's samples write the role in capitals.
     role = role_of({"role": get(item, "role", str, "").lower() or "user"}, _ROLES)
     results = _parts_with(item, "functionResponse")
-    for result in results:
-        yield Message(Role.TOOL, _result_text(get(result, "response", dict)))
+    for result in results:  # Ids are optional here, so calls and results pair up by name.
+        text = _result_text(get(result, "response", dict))
+        yield Message(Role.TOOL, text, (), [get(result, "name", str)])
     uses = _parts_with(item, "functionCall")
     calls = tuple(ToolCall(get(use, "name", str), get(use, "args", dict, {})) for use in uses)
     if (text := text_of(item, "parts")) or not results:
-        yield Message(role, text, calls)
+        yield Message(role, text, calls, [call.name for call in calls])
 
 
 def _result_text(response: Json) -> str:

@@ -3,7 +3,7 @@
 from ..conversation import Json, Role, ToolCall
 from .base import CONTEXT_WINDOW, Protocol, get, parse_json
 
-CREATED = 1_700_000_000  # Fixed, so that equal requests get equal bytes.
+CREATED = 1_700_000_000
 ROLES = {
     "system": Role.SYSTEM,
     "developer": Role.SYSTEM,

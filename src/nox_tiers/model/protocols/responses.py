@@ -7,7 +7,7 @@ from functools import partial
 
 from ..answers import Answer, halves
 from ..conversation import Api, Json, Message, Refusal, Request, Role, ToolCall
-from .base import Event, get, objects, role_of, text_of, typed_event
+from .base import Event, check_pairs, get, objects, role_of, text_of, typed_event
 from .openai import CREATED, ROLES, OpenAI, read_call
 
 # The field that is streamed in each kind of call, and the start of its events' names.
@@ -26,10 +26,14 @@ class Responses(OpenAI):
 
     def read(self, body: Json, request: Request) -> None:
         # A stored prompt names its own model, and counting tokens needs none.
-        needs_no_model = "prompt" in body or request.path.endswith("/input_tokens")
-        request.model = get(body, "model", str, "" if needs_no_model else None)
+        only_counts = request.path.endswith("/input_tokens")
+        needs_model = not (request.model or only_counts or "prompt" in body)
+        request.model = get(body, "model", str, None if needs_model else request.model)
         request.stream = get(body, "stream", bool, False)
         self._turns = [*self._history(body), *filter(None, map(_message, _input(body)))]
+        # A reference may stand for a call or a result, which we cannot see.
+        if not only_counts and "item_reference" not in map(_kind, _input(body)):
+            check_pairs(self._turns, list(Role))
         if instructions := text_of(body, "instructions"):
             request.messages.append(Message(Role.SYSTEM, instructions))
         request.messages += self._turns
@@ -45,7 +49,8 @@ class Responses(OpenAI):
 
     def remember(self, request: Request, answer: Answer) -> None:
         # OpenAI does not carry `instructions` over to the next request.
-        turns = [*self._turns, Message(Role.ASSISTANT, answer.text, tuple(answer.calls.values()))]
+        calls = tuple(answer.calls.values())
+        turns = [*self._turns, Message(Role.ASSISTANT, answer.text, calls, list(answer.calls))]
         body = request.body
         if body.get("store") is not False:
             self._histories[f"resp_{answer.id}"] = turns
@@ -111,19 +116,24 @@ def _input(body: Json) -> list[Json]:
     return objects(body, "input", required=not is_stored)
 
 
+def _kind(item: Json) -> str:
+    return get(item, "type", str, "item_reference" if item.keys() == {"id"} else "message")
+
+
 def _message(item: Json) -> Message | None:
-    match get(item, "type", str, "item_reference" if item.keys() == {"id"} else "message"):
+    ids = [get(item, "call_id", str)] if item.get("call_id") else []
+    match _kind(item):
         case "message":
             return Message(role_of(item, ROLES), text_of(item, "content"))
         case "function_call" | "custom_tool_call":
-            return Message(Role.ASSISTANT, "", (read_call(_full_name(item), item),))
+            return Message(Role.ASSISTANT, "", (read_call(_full_name(item), item),), ids)
         case "function_call_output" | "custom_tool_call_output":
-            return Message(Role.TOOL, text_of(item, "output"))
+            return Message(Role.TOOL, text_of(item, "output"), (), [get(item, "call_id", str)])
         case "tool_search_call":
             call = ToolCall("tool_search", get(item, "arguments", dict, {}))
-            return Message(Role.ASSISTANT, "", (call,))
+            return Message(Role.ASSISTANT, "", (call,), ids)
         case "tool_search_output":
-            return Message(Role.TOOL, " ".join(map(_full_name, _declared_tools(item))))
+            return Message(Role.TOOL, " ".join(map(_full_name, _declared_tools(item))), (), ids)
     return None
 
 
