@@ -67,6 +67,24 @@ def test_runtimes_can_be_prefetched_and_a_moved_pin_is_never_a_cached_pass(proje
     assert project.report()["runtimes"] == {"agent": "2.0.0"}
 
 
+def test_a_failure_on_latest_gives_the_bisect_command_that_finds_its_release(project, registry):
+    for version in ("2.1.0", "2.2.0", "2.3.0", "2.4.0", "3.0.0"):
+        script = f"#!/bin/sh\nexit {int(version >= '2.4.0')}\n"
+        path = registry.add_npm("agent", version, {"cli": script}, bin="cli")
+        if version == "2.2.0":
+            del registry.files[path]
+    project.config(CONFIG.replace('["agent"]', '["agent@latest"]'))
+    command = "tiers bisect t agent --good 1.0.0 --bad 3.0.0"
+    assert command in project.tiers("run", "t", code=1)
+    assert project.report()["runtimes"] == {"agent": "3.0.0"}
+
+    output = project.run(*command.split()).stdout
+    assert "agent 2.2.0 cannot be installed" in output
+    assert output.endswith("The first bad version of agent is 2.4.0.\n")
+    wrong_end = project.run(*command.replace("1.0.0", "2.4.0").split(), code=1).stdout
+    assert "fails on agent 2.4.0, the --good version" in wrong_end
+
+
 def test_a_download_under_nox_shows_no_debug_log(project, registry):
     assert registry.url not in project.nox("-s", "t")
     assert downloads(registry) == 1

@@ -7,7 +7,7 @@ import msgspec
 from packaging.version import InvalidVersion, Version
 
 from nox_tiers.cache.store import Cache
-from nox_tiers.commands import command_parser
+from nox_tiers.commands import add_json_option, command_parser
 from nox_tiers.config.load import load
 from nox_tiers.config.options import Options, parse_options
 from nox_tiers.config.project import Project, Variant
@@ -30,9 +30,10 @@ parser.add_argument("--good", required=True, metavar="V", help="a version on whi
 parser.add_argument(
     "--bad", required=True, metavar="V", help="a later version on which it fails, or latest"
 )
+add_json_option(parser)
 parser.epilog = "All other arguments, such as --row or pytest's -k, reach each run."
 
-_SHORTCUTS = ("plan", "json", "cached", "failed", "affected", "watch")
+_SHORTCUTS = ("plan", "cached", "failed", "affected", "watch")
 Passes = Callable[[str], bool | None]
 """Whether the tier passes on a version. None if that version cannot be installed."""
 
@@ -71,6 +72,7 @@ def main(words: list[str]) -> int:
         between = releases_between(name, runtime, low, high, plan.python, cache)
         console.say(f"Between them, {name} has {console.counted(len(between), 'release')}.")
         found = narrow([given.good, *between, bad], passes)
+    console.answer({"runtime": name, **found._asdict()})
     if found.not_installable:
         console.say(f"Could not be installed: {', '.join(found.not_installable)}.")
         console.say("The fault may have begun in any of those.")

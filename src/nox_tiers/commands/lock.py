@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 
 from nox_tiers.cache.store import Cache
-from nox_tiers.commands import command_parser
+from nox_tiers.commands import add_json_option, command_parser
 from nox_tiers.config.load import load
 from nox_tiers.config.schema.runtime import LATEST
 from nox_tiers.provision.lock import FILE, Lock, RepositoryPin, read_lock, write_lock_file
@@ -18,6 +18,7 @@ parser.add_argument(
     metavar="NAME",
     help="move the pins of these runtimes and repositories to the newest, or with no name all",
 )
+add_json_option(parser)
 
 
 def main(words: list[str]) -> int:
@@ -37,9 +38,10 @@ def main(words: list[str]) -> int:
     if new != found:
         write_lock_file(project.root / FILE, new)
 
-    for line in pins.changes(old.runtime, new.runtime):
-        console.say(line)
-    for line in _repository_changes(old.repository, new.repository):
+    changes = list(pins.changes(old.runtime, new.runtime))
+    changes += _repository_changes(old.repository, new.repository)
+    console.answer({"written": new != found, "changes": changes})
+    for line in changes:
         console.say(line)
     for use in uses:
         if use.name in upgrade and use.runtime.version not in (None, LATEST):

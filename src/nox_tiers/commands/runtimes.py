@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import msgspec
 
 from nox_tiers.cache.store import Cache
-from nox_tiers.commands import command_parser
+from nox_tiers.commands import add_json_option, command_parser
 from nox_tiers.config.load import load
 from nox_tiers.config.project import Project
 from nox_tiers.config.schema.runtime import LATEST
@@ -28,9 +28,10 @@ parser.add_argument(
     action="store_true",
     help="show the pinned and the newest version of each runtime that a tier uses",
 )
+add_json_option(parser)
 
 
-class _Row(msgspec.Struct, omit_defaults=True):
+class _Row(msgspec.Struct):
     name: str
     version: str | None
     cached: bool
@@ -56,6 +57,7 @@ def main(words: list[str]) -> int:
                 ensure_runtime(use.name, use.runtime, use.pythons[0], tools, cache, lock)
             if use.tiers or not given.outdated:
                 rows.append(_row(use, lock, cache, ask_registry=given.outdated))
+    console.answer({"runtimes": rows})
     if given.outdated:
         _show_outdated(rows)
     else:
