@@ -5,7 +5,9 @@ from nox_tiers.model import serve
 from nox_tiers.system.errors import PrerequisiteError
 
 parser = command_parser("model")
-parser.add_argument("--port", type=int, default=0, help="serve on this port; by default a free one is chosen")
+parser.add_argument(
+    "--port", type=int, default=0, help="serve on this port; by default a free one is chosen"
+)
 
 
 def main(words: list[str]) -> int:
