@@ -7,6 +7,7 @@ from nox_tiers.commands import add_json_option, command_parser
 from nox_tiers.config.load import load
 from nox_tiers.config.schema.runtime import LATEST
 from nox_tiers.provision.lock import FILE, Lock, RepositoryPin, read_lock, write_lock_file
+from nox_tiers.provision.mirror import pin_repositories
 from nox_tiers.provision.runtimes import pins
 from nox_tiers.system import console
 from nox_tiers.system.errors import UsageError, suggest
@@ -33,8 +34,11 @@ def main(words: list[str]) -> int:
         cause = f"No tier uses a runtime or repository `{unknown[0]}`."
         raise UsageError(cause, suggest(unknown[0], known))
 
+    kept = {name: pin for name, pin in old.repository.items() if name not in upgrade}
     with Cache() as cache:
-        new = Lock(pins.pin_runtimes(uses, old, upgrade, cache), old.repository)
+        new = Lock(
+            pins.pin_runtimes(uses, old, upgrade, cache), pin_repositories(project, kept, cache)
+        )
     if new != found:
         write_lock_file(project.root / FILE, new)
 

@@ -6,6 +6,7 @@ PYTEST_DONT_REWRITE: a conftest may import this module before it names it as a p
 from nox_tiers.testing.commands import Result
 from nox_tiers.testing.fake_process import Call, Reply
 from nox_tiers.testing.fakes import Fake
+from nox_tiers.testing.github import GitHub, GitHubRepository, GitHubRequest
 from nox_tiers.testing.origins import Origin
 from nox_tiers.testing.preconditions import Precondition, register_preconditions
 from nox_tiers.testing.scenarios import Scenario
@@ -15,6 +16,9 @@ from nox_tiers.testing.trees import Snapshot, write_tree
 __all__ = [
     "Call",
     "Fake",
+    "GitHub",
+    "GitHubRepository",
+    "GitHubRequest",
     "Origin",
     "Precondition",
     "Reply",

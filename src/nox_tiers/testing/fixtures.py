@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 import pytest
 
+from nox_tiers.testing.github import github as github
 from nox_tiers.testing.scenarios import Scenario
 from nox_tiers.testing.trees import Snapshot
 
