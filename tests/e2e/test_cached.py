@@ -128,3 +128,46 @@ def test_another_link_to_the_same_program_is_a_change(project, name):
     if name == "tool":
         project.env["TOOL"] = link
     assert not is_reused(project, code=1)
+
+
+def test_what_a_run_created_is_no_input_until_someone_else_changes_it(project):
+    script = "echo really ran; mkdir -p out; date +%N > out/log"
+    project.config(f'[tier.t]\ncommand = ["sh", "-c", "echo; {script}"]')
+    project.write(".gitignore", "out\n")
+    project.commit()
+    for _ in range(2):  # the second run replaces the first one's file
+        project.tiers("run", "t")
+        assert is_reused(project)
+    project.write("out/log", "edited")
+    assert not is_reused(project)
+
+
+def test_a_pass_is_not_kept_if_an_ignored_file_changed_while_it_ran(project):
+    script = "echo; echo really ran; grep -q good state && echo evil > state"
+    project.config(f'[tier.t]\ncommand = ["sh", "-c", "{script}"]')
+    project.write(".gitignore", "state\n")
+    project.write("state", "good")
+    project.commit()
+    project.tiers("run", "t")
+    assert not is_reused(project, code=1)
+
+
+def test_a_worktree_shares_passes_with_its_sibling_and_is_no_part_of_it(project):
+    project.config('[tier.t]\ncommand = ["sh", "-c", "echo; echo really ran; grep -q good data"]')
+    project.write("data", "good")
+    project.commit()
+    project.tiers("run", "t")
+    project.git("worktree", "add", "-q", ".agents/worktrees/one")
+    sibling = project.root / ".agents/worktrees/one"
+    assert "(cached)" in project.tiers("run", "t", "--cached", cwd=sibling)
+    (sibling / "data").write_text("evil")
+    project.tiers("run", "t", "--cached", cwd=sibling, code=1)
+    assert is_reused(project) and project.report()["untracked"] == []
+
+
+def test_the_debug_log_gives_commands_and_the_reason_for_a_miss_and_no_secret(passed):
+    passed.write("src/b.txt")
+    output = passed.tiers("run", "t", "--cached", env={"TIERS_DEBUG": "1"})
+    assert "debug: --cached: src/b.txt changed since the last pass" in output
+    assert "git ls-files" in output and "hush-hush" not in output
+    assert "debug:" not in passed.tiers("run", "t")

@@ -5,7 +5,7 @@ import time
 import pytest
 from support.project import posix_only
 
-from nox_tiers import tree
+from nox_tiers.inputs import tree
 
 
 def digest(root, cache):
