@@ -15,7 +15,7 @@ def digest(root, cache):
 
 @pytest.mark.parametrize("seed", range(3))
 def test_two_trees_have_the_same_key_only_if_they_are_the_same(cache, tmp_path, seed, monkeypatch):
-    monkeypatch.setattr(tree, "_SETTLED_NS", 10_000_000)  # so that stored hashes are used
+    monkeypatch.setattr(tree, "SETTLED_NS", 10_000_000)  # so that stored hashes are used
     root, dice, keys = tmp_path / "tree", random.Random(seed), {}
     root.mkdir()
     for _ in range(60):
@@ -34,7 +34,7 @@ def test_two_trees_have_the_same_key_only_if_they_are_the_same(cache, tmp_path, 
 
 @posix_only
 def test_only_changed_files_are_read_again(cache, tmp_path, monkeypatch):
-    monkeypatch.setattr(tree, "_SETTLED_NS", 0)
+    monkeypatch.setattr(tree, "SETTLED_NS", 0)
     for name in "ab":
         (tmp_path / name).write_text(name)
     tree.Tree(tmp_path, cache, "ab").digest("ab")
