@@ -1,6 +1,7 @@
 """The stage `execute`: the selected tests run in the tier's sandbox."""
 
 import contextlib
+import os
 import shutil
 import sys
 import time
@@ -10,6 +11,7 @@ from nox_tiers.cache.cores import sharing_cores
 from nox_tiers.cache.store import Cache
 from nox_tiers.history.evidence import Evidence
 from nox_tiers.inputs.audit import Usage, audit, outputs_of
+from nox_tiers.inputs.facts import Fact, Kind, paths_of
 from nox_tiers.inputs.tree import Tree
 from nox_tiers.judge.hints import explain, outside_environments
 from nox_tiers.judge.verdict import Execution, problems_of
@@ -19,7 +21,6 @@ from nox_tiers.runners.base import run_tests
 from nox_tiers.runners.choose import runner_for
 from nox_tiers.sandbox.enter import Sandbox, enter
 from nox_tiers.sandbox.secrets import Secrets, hide_secrets
-from nox_tiers.sandbox.witnessed import Seen, Sighting
 from nox_tiers.sandbox.workspace import Workspace
 from nox_tiers.select.selection import Selection
 from nox_tiers.show.wording import printable
@@ -56,7 +57,7 @@ def execute(
         closing = box.close(failed=bool(problems_of(plan, selection, outcome)))
     generated = prepared.environment.written if prepared.environment else ()
     outputs = outputs_of(plan, tree, [*outcome.outputs, *generated])
-    usage = _usage(tree, closing.sightings, outcome.loaded)
+    usage = _usage(tree, closing.facts, outcome.loaded)
     return Execution(
         outcome=outcome,
         closing=closing,
@@ -65,7 +66,7 @@ def execute(
         outputs=frozenset(outputs),
         began_ns=began_ns,
         leaked_canaries=secrets.leaked_canaries(),
-        outside_environments=outside_environments(plan, closing.sightings),
+        outside_environments=outside_environments(plan, closing.facts),
         hints=explain(box, outcome, closing, evidence.log),
     )
 
@@ -87,8 +88,33 @@ def sandboxed(plan: Plan, *, echo: bool) -> Iterator[Sandbox]:
                 yield box
 
 
-def _usage(tree: Tree, sightings: Sequence[Sighting], loaded: Sequence[str]) -> Usage:
-    wrote = frozenset(tree.names_of(each.name for each in sightings if each.kind is Seen.WROTE))
-    seen = [each.name for each in sightings if each.kind is Seen.READ]
-    read = frozenset(tree.names_of([*seen, *loaded]))
-    return Usage(read=read, wrote=wrote, read_first=read - wrote)
+def _usage(tree: Tree, facts: Sequence[Fact], loaded: Sequence[str]) -> Usage:
+    """`facts` come in the order in which they happened."""
+    read = set(loaded)
+    looked = set()
+    wrote = set()
+    read_first = set()
+    looked_first = set()
+    for fact in facts:
+        path = fact.subject
+        if fact.kind in (Kind.WROTE, Kind.CREATED):
+            wrote.add(path)
+        elif fact.kind in (Kind.READ, Kind.IMPORTED, Kind.LINKED):
+            read.add(path)
+            if fact.time and path not in wrote:
+                read_first.add(path)
+        elif fact.kind in (Kind.LOOKED, Kind.SOUGHT):
+            paths = [path]
+            if fact.kind is Kind.SOUGHT:
+                paths += [f"{path}.py", os.path.join(path, "__init__.py")]  # noqa: PTH118
+            looked.update(paths)
+            if fact.time and path not in wrote:
+                looked_first.add(path)
+    return Usage(
+        read=frozenset(tree.names_of(read)),
+        looked=frozenset(tree.names_of(looked)),
+        listed=frozenset(tree.names_of(paths_of(facts, Kind.LISTED))),
+        wrote=frozenset(tree.names_of(wrote)),
+        read_first=frozenset(tree.names_of(read_first | (read - wrote))),
+        looked_first=frozenset(tree.names_of(looked_first | (looked - wrote))),
+    )

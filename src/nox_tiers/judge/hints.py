@@ -11,11 +11,11 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from nox_tiers.inputs.facts import Fact, Kind
 from nox_tiers.plan import Plan
 from nox_tiers.provision.tools import tool_name
 from nox_tiers.runners.outcome import Outcome, Span
 from nox_tiers.sandbox.enter import Closing, Sandbox
-from nox_tiers.sandbox.witnessed import Seen, Sighting
 from nox_tiers.system.network import network_settings
 from nox_tiers.system.platforms import variable_name
 
@@ -24,9 +24,9 @@ _LOG_BYTES = 65536
 _MOST_NAMED = 8
 # A shell or a compiled program cannot be seen into, so there we go by what it printed.
 _COMPLAINTS = {
-    Seen.VARIABLE: r"(\w+): (?:unbound variable|parameter (?:null or )?not set)|KeyError: '(\w+)'",
-    Seen.COMMAND: r"([\w.+-]+): (?:command )?not found|(?:directory|exec): ['\"]([\w.+-]+)['\"]",
-    Seen.HOST: r"(?i:resolve (?:host(?:name)?:? )?'?|tcp: lookup |EAI_AGAIN )([\w-]+\.[\w.-]+)",
+    Kind.VARIABLE: r"(\w+): (?:unbound variable|parameter (?:null or )?not set)|KeyError: '(\w+)'",
+    Kind.STARTED: r"([\w.+-]+): (?:command )?not found|(?:directory|exec): ['\"]([\w.+-]+)['\"]",
+    Kind.HOST: r"(?i:resolve (?:host(?:name)?:? )?'?|tcp: lookup |EAI_AGAIN )([\w-]+\.[\w.-]+)",
     _WRITE: r"only file system: '(/[^']+)'|(/[^\s:'\u2019]+)['\u2019]?: [Rr]ead-only file system",
 }
 
@@ -48,11 +48,9 @@ def explain(box: Sandbox, outcome: Outcome, closing: Closing, log: Path) -> list
     """Each hint names what was withheld, who wanted it, and the line of config that cures it."""
     wanted_by: dict[_Cure, list[str]] = {}
     cure_for = functools.cache(lambda need: _cure(box, closing, need))
-    for who, text, sightings in _failures(outcome, closing.sightings, log):
+    for who, text, facts in _failures(outcome, closing.facts, log):
         cures = {
-            need.name: cure
-            for need in _needs(box, who, text, sightings)
-            if (cure := cure_for(need))
+            need.name: cure for need in _needs(box, who, text, facts) if (cure := cure_for(need))
         }
         # If the error itself names a need, the others are most likely beside the point.
         named = [cure for name, cure in cures.items() if _mentions(text, name)]
@@ -70,9 +68,12 @@ def explain(box: Sandbox, outcome: Outcome, closing: Closing, log: Path) -> list
     return hints
 
 
-def outside_environments(plan: Plan, sightings: Sequence[Sighting]) -> list[str]:
+def outside_environments(plan: Plan, facts: Sequence[Fact]) -> list[str]:
     """The checkout's own virtual environments from which a test started a program."""
-    words = {word for each in sightings if each.kind is Seen.COMMAND for word in each.name.split()}
+    words = set()
+    for fact in facts:
+        if fact.kind is Kind.STARTED:
+            words.update(" ".join(fact.words[:3]).split())
     programs = (Path(word.strip("'\"")) for word in words if "bin/" in word or "Scripts" in word)
     folders = {Path(os.path.normpath(plan.root / program)).parent.parent for program in programs}
     return sorted(
@@ -85,10 +86,10 @@ def outside_environments(plan: Plan, sightings: Sequence[Sighting]) -> list[str]
 
 
 def _failures(
-    outcome: Outcome, sightings: Sequence[Sighting], log: Path
-) -> Iterator[tuple[str, str, list[Sighting]]]:
+    outcome: Outcome, facts: Sequence[Fact], log: Path
+) -> Iterator[tuple[str, str, list[Fact]]]:
     """Who failed, what it printed, and what it was seen to do."""
-    sightings = [each for each in sightings if each.kind not in (Seen.READ, Seen.WROTE)]
+    facts = [each for each in facts if each.pids]  # those about files are no needs
     failures = outcome.results.failures if outcome.results else []
     for result in failures:
         # The traceback quotes source that may never have run. Only its errors are evidence.
@@ -96,50 +97,52 @@ def _failures(
         errors = [line for line in lines if line.startswith("E ")] or [result.message]
         text = "\n".join([*errors, *(each.output for each in result.attempts)])
         spans = [span for span in outcome.spans if span.test == result.test]
-        yield result.test, text, [s for s in sightings if _concerns(s, spans, result.file, text)]
+        yield result.test, text, [s for s in facts if _concerns(s, spans, result.file, text)]
     ending = outcome.ending
     if not failures and (ending.returncode or ending.problem) and not ending.stopped:
         with log.open("rb") as file:
             file.seek(max(0, log.stat().st_size - _LOG_BYTES))
             text = file.read().decode(errors="replace")
-        yield "A command", f"{text}\n{ending.problem or ''}", sightings
+        yield "A command", f"{text}\n{ending.problem or ''}", facts
 
 
-def _concerns(sighting: Sighting, spans: list[Span], file: str, text: str) -> bool:
-    if any(s.pid in sighting.pids and s.began <= sighting.time <= s.ended for s in spans):
+def _concerns(fact: Fact, spans: list[Span], file: str, text: str) -> bool:
+    if any(s.pid in fact.pids and s.began <= fact.time <= s.ended for s in spans):
         return True
     # A module or a shared fixture may have asked long before the test that then fails.
-    at_import = sighting.at_import and Path(sighting.caller).as_posix().endswith(f"/{file}")
-    return at_import or (sighting.kind is not Seen.COMMAND and _mentions(text, sighting.name))
+    at_import = fact.at_import and Path(fact.caller).as_posix().endswith(f"/{file}")
+    return at_import or (fact.kind is not Kind.STARTED and _mentions(text, fact.subject))
 
 
-def _needs(box: Sandbox, who: str, text: str, sightings: list[Sighting]) -> Iterator[_Need]:
+def _needs(box: Sandbox, who: str, text: str, facts: list[Fact]) -> Iterator[_Need]:
     absent, test_file = _absent_tools(box), f"/{who.partition('::')[0]}"
-    for kind, seen, caller, *_ in sightings:
-        name = next(iter(seen.split()), "") if kind is Seen.COMMAND else seen
+    for fact in facts:
+        kind = fact.kind
+        caller = fact.caller
+        name = fact.words[0] if fact.words else fact.subject
         if name in absent:  # code that can do without an optional tool looks for it all the same
             matters = Path(caller).as_posix().endswith(test_file)
         elif network_settings({name: "set"}):  # a proxy or a CA is of no use without the network
             matters = False
         else:  # and libraries look for much that they do without
-            matters = bool(caller) or kind in (Seen.COMMAND, Seen.HOST)
+            matters = bool(caller) or kind in (Kind.STARTED, Kind.HOST)
         if matters or _mentions(text, name):
-            yield _Need(Seen.COMMAND if kind is Seen.LOOKUP else kind, name)
+            yield _Need(Kind.STARTED if kind is Kind.LOOKUP else kind, name)
     for kind_name, complaint in _COMPLAINTS.items():
         for match in re.finditer(complaint, text):
             yield _Need(kind_name, next(filter(None, match.groups())).rstrip("."))
     for path in re.findall(rf"{re.escape(str(box.folders.home))}[^\s'\":)]+", text):
-        yield _Need(Seen.HOME, path)
+        yield _Need(Kind.HOME, path)
 
 
 def _cure(box: Sandbox, closing: Closing, need: _Need) -> _Cure | None:
-    if need.kind == Seen.VARIABLE:
+    if need.kind == Kind.VARIABLE:
         return _for_variable(box, need.name)
-    if need.kind == Seen.COMMAND:
+    if need.kind == Kind.STARTED:
         return _for_program(box, need.name)
-    if need.kind == Seen.HOME:
+    if need.kind == Kind.HOME:
         return _for_home_file(box, Path(need.name))
-    if need.kind == Seen.HOST:
+    if need.kind == Kind.HOST:
         return _for_host(box.plan, need.name)
     if not closing.read_only_host:
         return None

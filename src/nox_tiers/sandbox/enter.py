@@ -29,7 +29,7 @@ from nox_tiers.sandbox.services import Services, free_ports
 from nox_tiers.sandbox.supervisor import Ending, Stop, Supervisor
 from nox_tiers.sandbox.terminal import on_a_terminal
 from nox_tiers.sandbox.variables import PROXY, places_of, values_of, variables_of
-from nox_tiers.sandbox.witnessed import Seen, Sighting, prepare_witness, read_sightings
+from nox_tiers.inputs.facts import Fact, Kind, Log, paths_of
 from nox_tiers.sandbox.workspace import Folders
 from nox_tiers.system import console, process
 from nox_tiers.system.console import ignoring
@@ -54,7 +54,7 @@ class Closing(NamedTuple):
     """Whether the runner or a service started the binary, or None where that cannot be known."""
     read_only_host: bool = False
     """Whether the kernel really refused writes to the host."""
-    sightings: Sequence[Sighting] = ()
+    facts: Sequence[Fact] = ()
     hosts: Hosts = Hosts()
 
 
@@ -104,7 +104,7 @@ class Sandbox(NamedTuple):
         """Run `on-failure`, whose own failures are only notes, and then `after`."""
         self.supervisor.services.clear()  # the end of one must not stop these commands
         binary_started = self.supervisor.watch.started()
-        sightings = read_sightings(self.folders)
+        facts = Log(self.folders.facts).facts()
         answered = self.supervisor.take_interrupts()
         notes = list(self.isolated.warnings)
         if failed and not answered:
@@ -122,7 +122,7 @@ class Sandbox(NamedTuple):
             interrupted=interrupts.count > 0,
             binary_started=binary_started,
             read_only_host=self.isolated.is_read_only,
-            sightings=sightings,
+            facts=facts,
             hosts=self.gateway.hosts() if self.gateway else Hosts(),
         )
 
@@ -218,20 +218,27 @@ def enter(
         stack.callback(output.close)
         hosts = TierHosts(plan, folders, ports, declared)
         write_home(plan, prepared, folders, declared, secrets.canaries)
-        prepare_witness(folders, declared, prepared.bytecode)
+        _begin_the_log(folders, declared, prepared.bytecode)
         if plan.settings.fetch:
             with jailed(None) as box:
                 _fetch(box)
-            prepare_witness(folders, declared, prepared.bytecode)  # that was no test
+            _begin_the_log(folders, declared, prepared.bytecode)  # that was no test
         with jailed(hosts) as box:
             for warning in box.isolated.warnings:
                 console.warn(warning)
             yield box
-    read = (each.name for each in read_sightings(folders) if each.kind is Seen.READ)
+    read = paths_of(Log(folders.facts).facts(), Kind.READ, Kind.IMPORTED)
     with ignoring(OSError):  # what is not sealed is only compiled again
         bytecode.seal(name for name in read if name.endswith(".py"))
     if output.log_error:
         raise from_os_error(OSError(*output.log_error.args, str(log)))
+
+
+def _begin_the_log(folders: Folders, given: dict[str, str], bytecode: Path) -> None:
+    """The observer learns the names of the caller's other variables, and never their values."""
+    withheld = os.environ.keys() - given.keys()
+    log = Log(folders.facts)
+    log.begin(run=folders.root, withheld=withheld, bytecode=bytecode, stacks=folders.probe)
 
 
 def _fetch(box: Sandbox) -> None:

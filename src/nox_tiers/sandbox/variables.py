@@ -9,6 +9,7 @@ from typing import NamedTuple
 from nox_tiers.config.placeholders import fill, names_in
 from nox_tiers.config.project import MODEL_URL
 from nox_tiers.config.schema.runtime import Runtime
+from nox_tiers.inputs import facts
 from nox_tiers.network.registries import expand_registries
 from nox_tiers.plan import Plan
 from nox_tiers.provision.prepare import Prepared
@@ -84,6 +85,7 @@ def variables_of(
     names = variables.keys() - base.keys() - {"PATH", "VIRTUAL_ENV"}
     put("sandbox", {"TIERS_VARIABLES": " ".join(sorted(names))})
     put("sandbox", {"TIERS_HOME_SEED": str(folders.seed)})
+    put("sandbox", {facts.VARIABLE: str(folders.facts)})
     put("sandbox", {"PATH": _path(plan, prepared, folders, values_of(variables).get("PATH"))})
     if plain_jail:
         put("sandbox", family_variables(folders.mark))

@@ -28,6 +28,7 @@ class Folders:
         self.bin = root / "bin"
         self.seed = root / "seed"
         self.probe = root / "probe"
+        self.facts = self.probe / "facts"
         # Unmasked: only a masked copy ever reaches the checkout, however the run ends.
         self.evidence = root / "evidence"
         self.junit = self.evidence / "junit.xml"

@@ -13,7 +13,6 @@ from typing import Any
 
 import pytest
 
-from . import witness
 from .events import Events
 
 
@@ -39,7 +38,6 @@ class Hangs:
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtest_setup(self) -> None:
-        witness.forget()
         if sys.platform == "win32" and self._deadline:  # no signal can ask for the stacks there
             left = min(self._deadline - time(), self._limit or float("inf"))
             faulthandler.dump_traceback_later(max(left - 0.2, 0.01), file=self._stack)

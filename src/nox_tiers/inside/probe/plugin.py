@@ -12,7 +12,6 @@ from pathlib import Path
 
 import pytest
 
-from . import witness
 from .attempts import Attempts
 from .crashes import Crashes
 from .events import Events
@@ -46,7 +45,6 @@ def _start(config: pytest.Config, args: list[str], path: Path) -> None:
     if events.worker:
         _move_home(settings["home"], f"{settings['home']}-{events.worker}")
     yield_to_the_project(config, args, settings)
-    witness.watch_program_lookups()
     for part in (OwnSettings, Selection, Attempts, Crashes, Hangs):
         config.pluginmanager.register(part(settings, events))
     config.pluginmanager.register(ScratchKeeper(settings, path.parent, events.id_of))
