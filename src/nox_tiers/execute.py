@@ -1,18 +1,15 @@
 """The stage `execute`: the selected tests run in the tier's sandbox."""
 
 import contextlib
-import os
 import shutil
 import sys
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 from nox_tiers.cache.cores import sharing_cores
 from nox_tiers.cache.store import Cache
 from nox_tiers.history.evidence import Evidence
-from nox_tiers.inputs.audit import Usage, audit, outputs_of
-from nox_tiers.inputs.facts import Fact, Kind, paths_of
-from nox_tiers.inputs.tree import Tree
+from nox_tiers.inputs.audit import audit, outputs_of, usage_of
 from nox_tiers.judge.hints import explain, outside_environments
 from nox_tiers.judge.verdict import Execution, problems_of
 from nox_tiers.plan import Plan
@@ -57,7 +54,7 @@ def execute(
         closing = box.close(failed=bool(problems_of(plan, selection, outcome)))
     generated = prepared.environment.written if prepared.environment else ()
     outputs = outputs_of(plan, tree, [*outcome.outputs, *generated])
-    usage = _usage(tree, closing.facts, outcome.loaded)
+    usage = usage_of(tree, closing.facts, outcome.loaded)
     return Execution(
         outcome=outcome,
         closing=closing,
@@ -83,38 +80,13 @@ def sandboxed(plan: Plan, *, echo: bool) -> Iterator[Sandbox]:
         with Workspace(plan.root) as workspace:
             workspace.keep = plan.options.keep
             with enter(
-                plan, prepared, workspace, secrets, workspace.log, echo=echo, fold=False
+                plan,
+                prepared,
+                workspace,
+                secrets,
+                workspace.log,
+                echo=echo,
+                fold=False,
+                is_shell=echo,
             ) as box:
                 yield box
-
-
-def _usage(tree: Tree, facts: Sequence[Fact], loaded: Sequence[str]) -> Usage:
-    """`facts` come in the order in which they happened."""
-    read = set(loaded)
-    looked = set()
-    wrote = set()
-    read_first = set()
-    looked_first = set()
-    for fact in facts:
-        path = fact.subject
-        if fact.kind in (Kind.WROTE, Kind.CREATED):
-            wrote.add(path)
-        elif fact.kind in (Kind.READ, Kind.IMPORTED, Kind.LINKED):
-            read.add(path)
-            if fact.time and path not in wrote:
-                read_first.add(path)
-        elif fact.kind in (Kind.LOOKED, Kind.SOUGHT):
-            paths = [path]
-            if fact.kind is Kind.SOUGHT:
-                paths += [f"{path}.py", os.path.join(path, "__init__.py")]  # noqa: PTH118
-            looked.update(paths)
-            if fact.time and path not in wrote:
-                looked_first.add(path)
-    return Usage(
-        read=frozenset(tree.names_of(read)),
-        looked=frozenset(tree.names_of(looked)),
-        listed=frozenset(tree.names_of(paths_of(facts, Kind.LISTED))),
-        wrote=frozenset(tree.names_of(wrote)),
-        read_first=frozenset(tree.names_of(read_first | (read - wrote))),
-        looked_first=frozenset(tree.names_of(looked_first | (looked - wrote))),
-    )

@@ -42,7 +42,10 @@ def show_plans(plans: Sequence[Plan]) -> int:
     for plan, preview in zip(plans, previews, strict=True):
         limit = console.duration(plan.timeout) if plan.timeout else "none"
         console.say(f"{plan.variant.session} on {plan.platform.name}")
-        console.say(f"Network: {preview['network']}. Time limit: {limit}. Strict: {plan.strict}.")
+        network = ", ".join(plan.allowed_hosts) or preview["network"]
+        console.say(f"Network: {network}. Time limit: {limit}. Strict: {plan.strict}.")
+        if preview["served"]:
+            console.say(f"Served: {', '.join(preview['served'])}.")
         if partial := _partial(plan):
             console.say(f"Partial: {partial}.")
         console.say("\nProvision:\n  " + "\n  ".join(preview["provision"] or ["nothing"]))
@@ -83,7 +86,7 @@ def _preview(plan: Plan) -> dict[str, Any]:
     mask = Masker(plan.secret_values(os.environ)).text
 
     def filled(commands: Sequence[Sequence[str]]) -> list[list[str]]:
-        places = places_of(plan, prepared, folders) | {"port": "<port>"}
+        places = places_of(plan, prepared, folders) | {"port": "<port>", "notes": "<notes>"}
         return [[fill(word, places) for word in command] for command in commands]
 
     command = [*filled([runner.own])[0], *map(mask, runner.given)]
@@ -101,7 +104,8 @@ def _preview(plan: Plan) -> dict[str, Any]:
         "tier": plan.variant.tier,
         "row": dict(plan.variant.row) or None,
         "platform": plan.platform.name,
-        "network": "allow" if plan.network_open else "deny",
+        "network": "allow" if plan.network_open else plan.allowed_hosts or "deny",
+        "served": [host for service in plan.services.values() for host in service.hosts],
         "timeout": plan.timeout,
         "strict": plan.strict,
         "partial": bool(_partial(plan)),

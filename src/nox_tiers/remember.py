@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from nox_tiers.cache.trim import trim
 from nox_tiers.history.evidence import Evidence
 from nox_tiers.history.history import History
-from nox_tiers.history.report import Report, RunOptions, Status
+from nox_tiers.history.report import Hosts, Report, RunOptions, Status
 from nox_tiers.inputs.audit import outputs_of
 from nox_tiers.inputs.scan import TooManyFilesError
 from nox_tiers.judge.verdict import Execution, Verdict
@@ -46,10 +46,14 @@ def remember(
         is_unexplained = verdict.status is Status.FAILED and not verdict.failures
         selection.affected.remember(outcome, execution.usage.wrote, is_unexplained=is_unexplained)
     manifest = _manifest(plan, prepared, selection, execution)
+    hosts = (
+        selection.earlier_pass.report.hosts if selection.earlier_pass else execution.closing.hosts
+    )
     has_state = verdict.failures and not execution.audit.changed
     report = replace(
         _report(plan, prepared, verdict, evidence, outcome.seconds),
         hints=list(execution.hints),
+        hosts=Hosts(list(hosts.reached), list(hosts.refused)),
         changed=list(execution.audit.changed[:_MOST_FILES]),
         untracked=_untracked(plan, prepared, selection, execution)[:_MOST_FILES],
         state=state_of(plan, prepared, selection.choice) if has_state else None,
@@ -82,6 +86,8 @@ def _write(report: Report, evidence: Evidence, history: History) -> Report:
         hints=mask(report.hints),
         changed=mask(report.changed),
         untracked=mask(report.untracked),
+        ignored=mask(report.ignored),
+        hosts=evidence.masked(report.hosts),
         options=report.options and evidence.masked(report.options),
     )
     history.add_report(report, evidence.folder)
@@ -110,7 +116,9 @@ def _manifest(
         doubts = ["the number of files"]
     if doubts:
         console.debug(f"--cached: no pass is kept, as {doubts[0]} changed during the run")
-    return None if doubts or execution.outside_environments else manifest
+    if doubts or execution.outside_environments or execution.usage.is_incomplete:
+        return None
+    return manifest
 
 
 def _untracked(
@@ -180,6 +188,8 @@ def _with_prepared(report: Report, prepared: Prepared, verdict: Verdict) -> Repo
         binary=prepared.binary and replace(prepared.binary, started=verdict.binary_started),
         runtimes={name: runtime.version for name, runtime in prepared.runtimes.items()},
         tools=tools,
+        ignored=list(prepared.ignored[:_MOST_FILES]),
+        substitutes=list(prepared.substitutes),
         notes=list(dict.fromkeys([*prepared.notes, *report.notes])),
     )
 

@@ -86,7 +86,8 @@ def _examine_python(root: Path, python: Python) -> tuple[list[str], list[str]]:
             "Change one of them."
         )
     elif required and pinned and not python.version and not allows(required, pinned):
-        remarks.append(f".python-version ({pinned}) is ignored: requires-python is {required}")
+        cause = f".python-version names {pinned}, and requires-python is {required}."
+        return [f"{cause} Change one of them."], []
     request = python_request(root, python)
     if not _has_python(request):
         remarks.append(f"Python {request} is not installed: a run asks uv to download it")

@@ -19,7 +19,7 @@ from nox_tiers.system.platforms import WINDOWS
 
 _HONOURED = {
     *("plan", "json", "offline", "interactive", "keep", "row", "binary", "rebuild", "timeout"),
-    *("strict", "runtime", "runner_args", "typed"),
+    *("strict", "runtime", "previous", "runner_args", "typed"),
 }
 
 parser = tier_parser("shell")

@@ -87,25 +87,15 @@ def main(words: list[str]) -> int:
         if given.inspect_only:
             console.say(f"{artifact} passed the inspection. No test was run.")
             return 0
-        env = {}
-        if given.previous:
-            env["TIERS_PREVIOUS_BINARY"] = str(_previous(given.previous, binary, workspace))
-        variants = [_without_the_source(variant, env) for variant in project.variants[tier]]
+        variants = [_without_the_source(variant) for variant in project.variants[tier]]
         # The copy will be gone, and a tier's --binary takes no archive.
         options = Options(
-            binary=str(executable), json=given.json, rerun=["tiers", "validate", *words]
+            binary=str(executable),
+            previous=given.previous and str(given.previous),
+            json=given.json,
+            rerun=["tiers", "validate", *words],
         )
         return run_tier(project._replace(variants={tier: variants}), tier, options)
-
-
-def _previous(artifact: Path, binary: Binary, workspace: Workspace) -> Path:
-    try:
-        executable = copy_artifact(artifact.resolve(), binary.name, workspace.root / "previous")
-        printed = " ".join(prove_it_starts(executable, binary).split())
-    except TiersError as error:
-        raise PrerequisiteError(f"--previous {artifact} cannot be used. {error}") from None
-    console.say(f"The previous release starts: {printed[:200]}")
-    return executable
 
 
 def _inspect(executable: Path, rules: Validate, workspace: Workspace) -> Iterator[str]:
@@ -149,8 +139,8 @@ def _tag(project: Project) -> str | None:
     return next(iter((tags or "").split()), None)
 
 
-def _without_the_source(variant: Variant, env: dict[str, str]) -> Variant:
+def _without_the_source(variant: Variant) -> Variant:
     python = variant.settings.python or (None if variant.settings.command else Python())
     python = python and replace(python, project=False)
     settings = replace(variant.settings, binary="built", python=python, inputs=[])
-    return variant._replace(settings=replace(settings, env={**settings.env, **env}))
+    return variant._replace(settings=settings)

@@ -38,6 +38,7 @@ class Options(msgspec.Struct, frozen=True, kw_only=True):
     affected: bool = False
     watch: bool = False
     binary: str | None = None
+    previous: str | None = None
     rebuild: bool = False
     timeout: float | None = None
     strict: bool | None = None
@@ -160,6 +161,7 @@ def add_run_options(parser: argparse.ArgumentParser) -> dict[str, bool]:
             metavar="NAME=VERSION",
             help="use this version of a runtime, or latest",
         ),
+        add("--previous", metavar="ARTIFACT", help="give tests of an upgrade this last release"),
         add("--binary", metavar="PATH", help="test this binary"),
         add(
             "--timeout",

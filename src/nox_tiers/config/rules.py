@@ -9,6 +9,7 @@ from nox_tiers.config.schema.base import PlatformName, Table, keys_of
 from nox_tiers.config.schema.binary import Binary
 from nox_tiers.config.schema.runtime import Runtime
 from nox_tiers.system.errors import ConfigError, suggest
+from nox_tiers.system.platforms import PLATFORMS
 
 Breaks = Iterator[tuple[str, str, str]]
 _WHY_UNKNOWN = {
@@ -74,6 +75,9 @@ def _binary(binary: Binary) -> Breaks:
     yield from _filled("binary.build", [*(binary.build or []), *binary.env.values()], allowed)
     yield from _filled("binary.freeze.args", binary.freeze.args, allowed)
     yield from _filled("binary.freeze.files", binary.freeze.files.values(), ("version", "commit"))
+    for platform in PLATFORMS:
+        signing = binary.sign_command(platform) or []
+        yield from _filled("binary.sign", signing, ("binary", "project", "home"))
     if binary.stamp:
         yield from _filled("binary.stamp.replace", [binary.stamp.replace], ("commit",))
 
@@ -186,7 +190,7 @@ def _placeholders(project: Project, variant: Variant) -> Breaks:
         if service := project.config.service.get(name):
             values = list(map(str, [*service.env.values(), *service.exports.values()]))
             for texts in (service.command, *service.before, service.ready.command or [], values):
-                yield from _filled(f"service.{name}", texts, {*allowed, "port"})
+                yield from _filled(f"service.{name}", texts, {*allowed, "port", "notes"})
 
 
 def _needs(project: Project) -> Breaks:

@@ -42,6 +42,11 @@ class RunOptions(msgspec.Struct, frozen=True, kw_only=True):
     runner_args: list[str] = []
 
 
+class Hosts(msgspec.Struct, frozen=True):
+    reached: list[str] = []
+    refused: list[str] = []
+
+
 class Report(msgspec.Struct, frozen=True, kw_only=True):
     schema: int = 1
     """The version of this format, which is 1."""
@@ -103,6 +108,12 @@ class Report(msgspec.Struct, frozen=True, kw_only=True):
     """Up to 1,000 files that were edited during the run, even if the edit was undone."""
     untracked: list[str] = []
     """Up to 1,000 files that the run could read and that no commit holds."""
+    ignored: list[str] = []
+    """Outside CI, the ignored files and folders that a test could have read without being seen."""
+    substitutes: list[str] = []
+    """What the run used in place of what the commit declares, such as another Python."""
+    hosts: Hosts = Hosts()
+    """The names of the hosts that the tier reached, and of those that it was refused."""
     state: str | None = None
     """For a run with failures, a digest of its files, options and environment. A later pass with
     the same state is flaky."""

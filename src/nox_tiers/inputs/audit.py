@@ -7,8 +7,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from nox_tiers.inputs.declared import filled
-from nox_tiers.inputs.scan import is_in_a_tool_cache, is_never_an_input
-from nox_tiers.inputs.tree import Tree
+from nox_tiers.inputs.facts import Fact, Kind, paths_of
+from nox_tiers.inputs.scan import entries_of, is_in_a_tool_cache, is_never_an_input
+from nox_tiers.inputs.tree import Tree, is_worktree
 from nox_tiers.plan import Plan
 from nox_tiers.system.console import ignoring
 from nox_tiers.system.git import git
@@ -24,6 +25,10 @@ class Usage(NamedTuple):
     read_first: frozenset[str] = frozenset()
     """Those that it read before it wrote to them, if it ever did."""
     looked_first: frozenset[str] = frozenset()
+    linked: frozenset[str] = frozenset()
+    """It made a link to these, and may have read all below them under another name."""
+    is_incomplete: bool = False
+    """The observer failed in some process."""
 
 
 class Audit(NamedTuple):
@@ -33,6 +38,40 @@ class Audit(NamedTuple):
     """The files that the run could read or did read, and that no commit holds."""
     appeared: Sequence[str] = ()
     """The new files that git does not ignore, and that the run was not seen to write."""
+
+
+def usage_of(tree: Tree, facts: Sequence[Fact], loaded: Sequence[str]) -> Usage:
+    """`facts` come in the order in which they happened."""
+    read = set(loaded)
+    looked = set()
+    wrote = set()
+    read_first = set()
+    looked_first = set()
+    for fact in facts:
+        path = fact.subject
+        is_first = fact.time and path not in wrote  # an import has no time
+        if fact.kind in (Kind.WROTE, Kind.CREATED):
+            wrote.add(path)
+        elif fact.kind in (Kind.READ, Kind.IMPORTED, Kind.LINKED):
+            read.add(path)
+            if is_first:
+                read_first.add(path)
+        elif fact.kind is Kind.LOOKED:
+            looked.add(path)
+            if is_first:
+                looked_first.add(path)
+        elif fact.kind is Kind.SOUGHT:
+            looked.update([path, f"{path}.py", f"{path}{os.sep}__init__.py"])
+    return Usage(
+        read=frozenset(tree.names_of(read)),
+        looked=frozenset(tree.names_of(looked)),
+        listed=frozenset(tree.names_of(paths_of(facts, Kind.LISTED))),
+        wrote=frozenset(tree.names_of(wrote)),
+        read_first=frozenset(tree.names_of(read_first | (read - wrote))),
+        looked_first=frozenset(tree.names_of(looked_first | (looked - wrote))),
+        linked=frozenset(tree.names_of(paths_of(facts, Kind.LINKED))),
+        is_incomplete=any(fact.kind is Kind.BLIND for fact in facts),
+    )
 
 
 def audit(tree: Tree, usage: Usage, loaded: set[str], outputs: set[str], began_ns: int) -> Audit:
@@ -61,6 +100,37 @@ def outputs_of(plan: Plan, tree: Tree, also: Iterable[Path | str]) -> set[str]:
         if is_our_stream(tree.statuses[name]):
             outputs.add(name)
     return outputs - {"."}
+
+
+def ignored_inputs(plan: Plan, tree: Tree) -> list[str]:
+    """What git ignores and a test could read unseen. A wholly ignored folder is one name.
+
+    Virtual environments are left out, since a test that uses one is seen to start its programs."""
+    if plan.in_ci or not plan.has_checkout or plan.settings.inputs is not None:
+        return []
+    question = ("ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory")
+    found: list[str] = []
+    for name in sorted(filter(None, (git(plan.root, *question) or "").split("\0"))):
+        is_covered = found and found[-1].endswith("/") and name.startswith(found[-1])
+        if not is_covered and _may_be_read(tree, name):
+            found.append(name)
+    return found
+
+
+def _may_be_read(tree: Tree, name: str) -> bool:
+    path = tree.root / name
+    if is_never_an_input(name) or is_in_a_tool_cache(name):
+        return False
+    if name.startswith("dist/") or ".egg-info/" in name or path.is_relative_to(tree.cache.root):
+        return False
+    if not path.is_dir() or path.is_symlink():
+        return not (path.is_file() and is_our_stream(path.stat()))
+    if (path / "pyvenv.cfg").is_file() or is_worktree(path, of=tree.root):
+        return False
+    for inner in entries_of(str(path)):
+        if _may_be_read(tree, f"{name}{inner}/" if (path / inner).is_dir() else name + inner):
+            return True
+    return False
 
 
 def is_our_stream(status: os.stat_result) -> bool:

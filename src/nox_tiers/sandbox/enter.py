@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from nox_tiers.config.placeholders import fill
+from nox_tiers.inputs.facts import Fact, Kind, Log, paths_of
 from nox_tiers.network.gateway import Gateway, Hosts
 from nox_tiers.plan import Plan
 from nox_tiers.provision.prepare import Prepared
@@ -29,7 +30,6 @@ from nox_tiers.sandbox.services import Services, free_ports
 from nox_tiers.sandbox.supervisor import Ending, Stop, Supervisor
 from nox_tiers.sandbox.terminal import on_a_terminal
 from nox_tiers.sandbox.variables import PROXY, places_of, values_of, variables_of
-from nox_tiers.inputs.facts import Fact, Kind, Log, paths_of
 from nox_tiers.sandbox.workspace import Folders
 from nox_tiers.system import console, process
 from nox_tiers.system.console import ignoring

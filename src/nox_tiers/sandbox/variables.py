@@ -70,6 +70,8 @@ def variables_of(
     put("canary", {name: canaries[name] for name in plan.settings.canaries.env})
     if plan.binary and plan.binary.path_variable and prepared.binary:
         put("binary", {plan.binary.path_variable: prepared.binary.path})
+    if prepared.previous:
+        put("--previous", {"TIERS_PREVIOUS_BINARY": str(prepared.previous.executable)})
     for name, runtime in plan.runtimes.items():
         keys = model_settings(runtime, values_of(variables), with_key=True)
         put(f"runtime {name}", {k: v for k, v in keys.items() if k not in variables})

@@ -5,6 +5,7 @@ seen to use only adds to that, because a shell or a C library reads files unseen
 """
 
 import os
+import posixpath
 import shutil
 from collections.abc import Iterable, Mapping
 from pathlib import Path
@@ -12,6 +13,7 @@ from typing import NamedTuple
 
 import msgspec
 
+from nox_tiers.cache.store import cache_root
 from nox_tiers.history.report import Report
 from nox_tiers.inputs import scan
 from nox_tiers.inputs.audit import Usage, is_our_stream, outputs_of
@@ -105,7 +107,7 @@ def manifest_of(
     for name in created:
         scanned[os.fsencode(name)].may_be_absent = True
     listings = {}
-    for name in usage.listed:
+    for name in usage.listed | usage.linked:
         is_scanned = name in after or (name == "." and plan.settings.inputs is None)
         if not (is_scanned or scan.is_never_an_input(name) or scan.is_in_a_tool_cache(name)):
             listings[os.fsencode(name)] = scan.listing_of(f"{plan.root}/{name}")
@@ -267,8 +269,12 @@ def _check_writes(
 
 def _seen_beyond(plan: Plan, scanned: Scan, usage: Usage, outputs: set[str], began_ns: int) -> Scan:
     """What the run used outside the project, outside its `inputs`, or in a tool's cache."""
+    used = set(usage.read | usage.looked)
+    for name in usage.linked - scanned.keys():
+        below = scan.scan(plan.root / name, cache_root(), _MOST_FILES_UNASKED)
+        used.update(posixpath.normpath(f"{name}/{inner}") for inner in below)
     seen = {}
-    for name in (usage.read | usage.looked) - scanned.keys() - outputs - {"."}:
+    for name in used - scanned.keys() - outputs - {"."}:
         if scan.is_never_an_input(name):
             continue
         item = scan.item_of(f"{plan.root}/{name}")

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from nox_tiers.config.options import with_ours_first
 from nox_tiers.history.report import Report, Status
-from nox_tiers.judge.verdict import Verdict
+from nox_tiers.judge.verdict import Verdict, some
 from nox_tiers.plan import Plan
 from nox_tiers.provision.runtimes.install import bisect_commands
 from nox_tiers.runners.choose import can_collect
@@ -53,6 +53,8 @@ def _details(plan: Plan, report: Report, verdict: Verdict) -> Iterator[str]:
         yield f"Flaky: {result.test} {_how_flaky(result)}"
     if plan.options.repeat and report.counts.passed + report.counts.failed:
         yield from _failure_rates(verdict, plan.options.repeat)
+    if report.exit_code and report.hosts.refused:
+        yield f"Refused: {some(report.hosts.refused)}"
     yield from (f"Hint: {hint}" for hint in report.hints)
     yield from (f"Note: {note}" for note in report.notes)
     yield f"Evidence: {report.evidence}"
