@@ -54,7 +54,7 @@ def execute(
         closing = box.close(failed=bool(problems_of(plan, selection, outcome)))
     generated = prepared.environment.written if prepared.environment else ()
     outputs = outputs_of(plan, tree, [*outcome.outputs, *generated])
-    usage = usage_of(tree, closing.facts, outcome.loaded)
+    usage = usage_of(plan, tree, closing.facts, outcome.loaded)
     return Execution(
         outcome=outcome,
         closing=closing,

@@ -2,7 +2,7 @@
 
 import os
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -40,7 +40,7 @@ class Audit(NamedTuple):
     """The new files that git does not ignore, and that the run was not seen to write."""
 
 
-def usage_of(tree: Tree, facts: Sequence[Fact], loaded: Sequence[str]) -> Usage:
+def usage_of(plan: Plan, tree: Tree, facts: Sequence[Fact], loaded: Sequence[str]) -> Usage:
     """`facts` come in the order in which they happened."""
     read = set(loaded)
     looked = set()
@@ -65,13 +65,24 @@ def usage_of(tree: Tree, facts: Sequence[Fact], loaded: Sequence[str]) -> Usage:
     return Usage(
         read=frozenset(tree.names_of(read)),
         looked=frozenset(tree.names_of(looked)),
-        listed=frozenset(tree.names_of(paths_of(facts, Kind.LISTED))),
+        listed=frozenset(tree.names_of(_listed(plan, facts))),
         wrote=frozenset(tree.names_of(wrote)),
         read_first=frozenset(tree.names_of(read_first | (read - wrote))),
         looked_first=frozenset(tree.names_of(looked_first | (looked - wrote))),
         linked=frozenset(tree.names_of(paths_of(facts, Kind.LINKED))),
         is_incomplete=any(fact.kind is Kind.BLIND for fact in facts),
     )
+
+
+def _listed(plan: Plan, facts: Sequence[Fact]) -> Iterator[str]:
+    """On its way to the tier's tests, pytest lists folders whose other names it has no use for."""
+    tests = [plan.root / path for path in filled(plan, plan.settings.paths or [])]
+    on_the_way = {str(folder) for path in tests for folder in path.parents}
+    for fact in facts:
+        if fact.kind is Kind.LISTED:
+            by_pytest = fact.callers and "_pytest" in Path(fact.callers[0]).parts
+            if not (by_pytest and fact.subject in on_the_way):
+                yield fact.subject
 
 
 def audit(tree: Tree, usage: Usage, loaded: set[str], outputs: set[str], began_ns: int) -> Audit:
