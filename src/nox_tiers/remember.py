@@ -18,6 +18,7 @@ from nox_tiers.provision.tools import versions_of
 from nox_tiers.runners.choose import can_collect
 from nox_tiers.select import cached
 from nox_tiers.select.flaky import state_of
+from nox_tiers.select.manifest import ChangedError, Manifest, manifest_of
 from nox_tiers.select.selection import Selection
 from nox_tiers.show.wording import rerun_command
 from nox_tiers.system import console
@@ -96,12 +97,12 @@ def _write(report: Report, evidence: Evidence, history: History) -> Report:
 
 def _manifest(
     plan: Plan, prepared: Prepared, selection: Selection, execution: Execution
-) -> cached.Manifest | None:
+) -> Manifest | None:
     """The inputs that a pass would stand for, unless they changed while it ran."""
     if selection.files is None:
         return None
     try:
-        manifest = cached.manifest_of(
+        manifest = manifest_of(
             plan,
             prepared,
             selection.files,
@@ -110,7 +111,7 @@ def _manifest(
             execution.began_ns,
         )
         doubts = [*execution.audit.changed, *execution.audit.appeared]
-    except cached.Changed as changed:
+    except ChangedError as changed:
         doubts = [str(changed)]
     except TooManyFilesError:
         doubts = ["the number of files"]

@@ -5,6 +5,7 @@ import itertools
 import math
 import re
 import tomllib
+import unicodedata
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
@@ -74,11 +75,26 @@ def read_toml(path: Path) -> Raw:
     if path.stat().st_size > MAX_CONFIG_BYTES:
         raise ConfigError(str(path), "", "is larger than 1 MiB.", "Share settings with `base`.")
     try:
-        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
+        text = path.read_text(encoding="utf-8-sig")
+        return tomllib.loads(text)
     except UnicodeDecodeError:
         raise ConfigError(str(path), "", "is not UTF-8.", "Save it again as UTF-8.") from None
     except (tomllib.TOMLDecodeError, RecursionError) as error:
-        raise ConfigError(str(path), "", f"is not valid TOML: {error}.") from None
+        fix = _lookalike_in(text, error)
+        raise ConfigError(str(path), "", f"is not valid TOML: {error}.", fix) from None
+
+
+def _lookalike_in(text: str, error: Exception) -> str:
+    """Text from a web page can hold a no-break space or a curly quote, which look right."""
+    place = re.search(r"line (\d+), column (\d+)", str(error))
+    if not place:
+        return ""
+    line = text.split("\n")[int(place[1]) - 1]
+    character = line[int(place[2]) - 1 :][:1]
+    if character.isascii():
+        return ""
+    name = unicodedata.name(character, "")
+    return f"The character there is U+{ord(character):04X} {name}. Type it again."
 
 
 def profiles() -> dict[str, Any]:
@@ -88,7 +104,8 @@ def profiles() -> dict[str, Any]:
 
 
 def _layer_in(root: Path) -> _Layer | None:
-    own, pyproject = root / "tiers.toml", root / "pyproject.toml"
+    own = root / "tiers.toml"
+    pyproject = root / "pyproject.toml"
     table = read_toml(pyproject).get("tool", {}).get("tiers") if pyproject.is_file() else None
     if table is not None and own.is_file():
         raise ConfigError(

@@ -10,7 +10,7 @@ from nox_tiers.provision.prepare import Prepared
 from nox_tiers.runners.base import Choice
 from nox_tiers.runners.choose import runner_for
 from nox_tiers.runners.outcome import Attempt
-from nox_tiers.select.cached import scan_inputs
+from nox_tiers.select.manifest import scan_inputs
 from nox_tiers.system.files import digest_of
 
 

@@ -170,3 +170,9 @@ def test_a_matrix_is_the_product_of_its_keys(loaded):
     project = loaded(TIER + 'matrix.os = ["a", "b"]\nmatrix.db = ["x"]')
     sessions = [variant.session for variant in project.variants["a"]]
     assert sessions == ["a(os='a', db='x')", "a(os='b', db='x')"]
+
+
+def test_a_character_that_only_looks_right_is_named(tmp_path):
+    (tmp_path / "tiers.toml").write_text('[python]\nversion =\u00a0"3.12"\n', encoding="utf-8")
+    with pytest.raises(UsageError, match=r"U\+00A0 NO-BREAK SPACE"):
+        load(tmp_path)
