@@ -12,6 +12,12 @@ fail() {
     exit 3
 }
 
+# Ubuntu 24.04's AppArmor forbids the namespaces that a tier needs in CI. GitHub discards this machine.
+if [[ $RUNNER_ENVIRONMENT == github-hosted ]] &&
+    grep -qsx 1 /proc/sys/kernel/apparmor_restrict_unprivileged_userns; then
+    sudo sysctl -qw kernel.apparmor_restrict_unprivileged_userns=0
+fi
+
 binary=
 case "${1:--}" in -*) ;; *) binary=$1 && shift ;; esac
 sessions=(release_validation)

@@ -50,6 +50,11 @@ def hook(name: str, event: str = "PreToolUse") -> dict[str, str]:
     }
 
 
+def manifest(name: str, needs: Sequence[object] = (), /, **keys: Any) -> dict[str, str]:
+    content = {"name": name, "version": "1.0.0", "dependencies": {"apm": list(needs)}}
+    return {"apm.yml": to_yaml(content | keys)}
+
+
 @dataclass(frozen=True)
 class Package:
     name: str
@@ -78,8 +83,8 @@ class PackageFactory:
         self, name: str, sources: Sources, *, needs: Sequence[Dependency] = (), bare: bool = False
     ) -> Package:
         """Serve `owner/repo` from a local origin. A `bare` repository has no apm.yml."""
-        manifest = {} if bare else self._manifest(name.rpartition("/")[2], needs)
-        origin = self._scenario.origin(f"https://{HOST}/{name}", {**manifest, **sources})
+        files = {} if bare else self._manifest(name.rpartition("/")[2], needs)
+        origin = self._scenario.origin(f"https://{HOST}/{name}", {**files, **sources})
         if not self._published:
             self._redirect_in_home(origin.path.parents[name.count("/")])
         self._published[name] = Package(name, origin)
@@ -91,8 +96,8 @@ class PackageFactory:
 
     def amend(self, **keys: Any) -> None:
         """Set top-level keys in the work folder's apm.yml."""
-        manifest = read_yaml(self._scenario.work / "apm.yml")
-        self._scenario.write({"apm.yml": to_yaml(manifest | keys)})
+        content = read_yaml(self._scenario.work / "apm.yml")
+        self._scenario.write({"apm.yml": to_yaml(content | keys)})
 
     def _redirect_in_home(self, served: Path) -> None:
         """apm 0.28 drops GIT_CONFIG_COUNT when it checks a package named on its command line."""
@@ -100,9 +105,7 @@ class PackageFactory:
             config.write(f'[url "{served.as_uri()}/"]\n\tinsteadOf = https://{HOST}/\n')
 
     def _manifest(self, name: str, needs: Sequence[Dependency], **keys: Any) -> dict[str, str]:
-        dependencies = {"apm": [self._entry(each) for each in needs]}
-        content = {"name": name, "version": "1.0.0", "dependencies": dependencies}
-        return {"apm.yml": to_yaml(content | keys)}
+        return manifest(name, [self._entry(each) for each in needs], **keys)
 
     def _entry(self, dependency: Dependency) -> str | Mapping[str, str]:
         if isinstance(dependency, Package):

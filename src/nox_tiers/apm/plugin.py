@@ -18,8 +18,9 @@ _PREVIOUS = "TIERS_PREVIOUS_BINARY"
 _BINARY = pytest.StashKey[Path | None]()
 _SELECTION_MARKERS = (
     "live: uses real services; deselected unless -m names it or APM_JOURNEY_LIVE is 1",
-    "offline: needs local origins or the mock model; deselected when APM_JOURNEY_LIVE is 1",
+    "offline: needs the github service or the mock model; deselected when APM_JOURNEY_LIVE is 1",
     "upgrade: needs the last release; deselected unless TIERS_PREVIOUS_BINARY is set",
+    "installer: runs the project's install.sh or install.ps1; deselected outside APM's checkout",
     "hero: the journey from init, through two installs and compile, to a prompt",
     "lifecycle_smoke: a hermetic contract of the package lifecycle",
     "lifecycle_merge_group: a lifecycle contract that only the merge queue runs",
@@ -44,6 +45,9 @@ def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Item
         unwanted.add("live")
     if not os.environ.get(_PREVIOUS):  # the tiers of the journeys allow no skip
         unwanted.add("upgrade")
+    # Not the script itself: a checkout that has lost its installer must fail.
+    if not (config.invocation_params.dir / "src/apm_cli").is_dir():
+        unwanted.add("installer")
 
     def is_unwanted(item: pytest.Item) -> bool:
         return any(marker.name in unwanted for marker in item.iter_markers())

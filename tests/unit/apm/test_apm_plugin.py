@@ -3,6 +3,7 @@ import subprocess
 import sys
 
 import pytest
+from support.github import prepare, serving
 
 from nox_tiers.apm.preconditions import find_binary
 from nox_tiers.system import platforms
@@ -103,20 +104,23 @@ def test_no_lifecycle_test_passes_for_an_apm_that_does_nothing(scenario, pytestc
     assert "skipped" not in summary
 
 
-def test_release_validation_fails_an_apm_that_only_prints_a_version(scenario):
+def test_release_validation_fails_an_apm_that_only_prints_a_version(scenario, tmp_path, cache):
     journey = ["--pyargs", "nox_tiers.apm.journeys.test_release", "-m", "not requires_inference"]
 
-    result = run_against(scenario, "print('APM CLI version 1.2.3')", *journey)
+    with serving(prepare(tmp_path, "", cache), tmp_path / "run") as service:
+        scenario.env["TIERS_GITHUB_URL"] = f"http://{service.address}"
+        scenario.env["GIT_ALLOW_PROTOCOL"] = "file"  # outside a tier, github.com is the real one
+        result = run_against(scenario, "print('APM CLI version 1.2.3')", *journey)
 
     result.expect("5 failed, 1 passed", "lacks 'Commands:'", "apm did not write")
 
 
 def test_the_kit_imports_only_what_a_tiers_environment_has(scenario):
-    absent = ["invoke", "msgspec", "nox", "platformdirs", "requests", "rich"]
+    absent = ["invoke", "msgspec", "nox", "platformdirs", "requests", "rich", "werkzeug"]
     code = (
         f"import sys; sys.modules.update(dict.fromkeys({absent}))\n"
         "from nox_tiers.apm import plugin\n"
-        "from nox_tiers.apm.journeys import fixtures, test_golden, test_release"
+        "from nox_tiers.apm.journeys import fixtures, test_golden, test_installer, test_release"
     )
 
     assert scenario.run(sys.executable, "-c", code).stderr == ""
@@ -126,3 +130,10 @@ def test_an_upgrade_is_selected_only_with_a_previous_binary(scenario):
     write_tests(scenario, ["upgrade", "hero"])
     run_pytest(scenario).expect("1 passed, 1 deselected")
     run_pytest(scenario, TIERS_PREVIOUS_BINARY="old").expect("2 passed")
+
+
+def test_the_installer_is_selected_in_apms_checkout_even_if_its_script_is_gone(scenario):
+    write_tests(scenario, ["installer", "hero"])
+    run_pytest(scenario).expect("1 passed, 1 deselected")
+    scenario.write({"src/apm_cli/__init__.py": ""})
+    run_pytest(scenario).expect("2 passed")

@@ -1,76 +1,53 @@
-"""The packages that the journeys install: on github.com, or local ones of the same names."""
+"""The packages that the journeys install: those on github.com, or ours on the `github` service."""
 
-from abc import ABC, abstractmethod
+from uuid import uuid4
 
-from nox_tiers.apm.packages import HOST, PackageFactory, instruction, prompt, skill
-from nox_tiers.testing import Scenario
+from nox_tiers.apm.packages import instruction, manifest, prompt, skill
+from nox_tiers.testing import Origin, Scenario
+from nox_tiers.testing.github import GitHub
 
-SAMPLE = "microsoft/apm-sample-package"
+SAMPLE_NAME = "apm-sample-package"
 SAMPLE_PROMPT = "design-review"
-COLLECTION = "github/awesome-copilot"
-REVIEW_SKILL = f"{COLLECTION}/skills/review-and-refactor"
-BLUEPRINT_SKILL = f"{COLLECTION}/skills/architecture-blueprint-generator"
+_REVIEW = "review-and-refactor"
+_BLUEPRINT = "architecture-blueprint-generator"
 
 
-class Catalog(ABC):
-    host: str
+class Catalog:
+    """The names are what a user types after `apm install`."""
 
-    def __init__(self, scenario: Scenario) -> None:
+    def __init__(self, scenario: Scenario, github: GitHub | None) -> None:
+        """With no `github`, they are the real packages."""
+        # Tests share the service and change their sample, so each has an owner of its own.
+        suffix = f"-{uuid4().hex[:6]}" if github else ""
+        collection = f"github{suffix}/awesome-copilot"
+        self.sample = f"microsoft{suffix}/{SAMPLE_NAME}"
+        self.review_skill = f"{collection}/skills/{_REVIEW}"
+        self.blueprint_skill = f"{collection}/skills/{_BLUEPRINT}"
         self._scenario = scenario
+        self._ours: Origin | None = None
+        if github:
+            self._ours = github.add(self.sample, _sample())
+            github.add(collection, _skill(_REVIEW) | _skill(_BLUEPRINT))
 
-    @abstractmethod
-    def reference(self, name: str) -> str:
-        """What a user types after `apm install`."""
-
-    def runnable(self, name: str) -> str:
-        """What a user types after `apm run`, which finds what it installed only by a bare name."""
-        return name
-
-    @abstractmethod
     def advance_sample(self) -> None:
         """Give an update something to find, where the sample is ours to change."""
+        if self._ours:
+            self._ours.commit(instruction("design-standards", f"These replace {self._ours.head}."))
 
-    def head(self, repository: str) -> str:
+    def sample_head(self) -> str:
         """The newest commit, according to git and not to apm."""
-        url = f"https://{self.host}/{repository}"
+        url = f"https://github.com/{self.sample}"
         return self._scenario.run("git", "ls-remote", url, "HEAD").stdout.split()[0]
 
 
-class GitHubCatalog(Catalog):
-    host = "github.com"
+def _sample() -> dict[str, str]:
+    return (
+        manifest(SAMPLE_NAME)
+        | instruction("design-standards", "Give every button a label.")
+        | prompt(SAMPLE_PROMPT, "Review the design of this project.")
+        | skill("style-checker", "Check the style.")
+    )
 
-    def reference(self, name: str) -> str:
-        return name
 
-    def advance_sample(self) -> None:
-        return
-
-
-class LocalCatalog(Catalog):
-    host = HOST
-
-    def __init__(self, scenario: Scenario) -> None:
-        super().__init__(scenario)
-        # On GitLab, apm checks a virtual package with git. On GitHub it needs the REST API.
-        scenario.env["GITLAB_HOST"] = HOST
-        factory = PackageFactory(scenario)
-        sources = instruction("design-standards", "Give every button a label.")
-        sources |= prompt(SAMPLE_PROMPT, "Review the design of this project.")
-        self._sample = factory.publish(SAMPLE, sources | skill("style-checker", "Check the style."))
-        skills: dict[str, str] = {}
-        for path in (REVIEW_SKILL, BLUEPRINT_SKILL):
-            name = path.rpartition("/")[2]
-            skills |= skill(name, f"Follow the steps of {name}.", folder="skills")
-        factory.publish(COLLECTION, skills, bare=True)
-
-    def reference(self, name: str) -> str:
-        return f"{HOST}/{name}"
-
-    def runnable(self, name: str) -> str:
-        del self._scenario.env["GITLAB_HOST"]
-        self._scenario.env["GITHUB_HOST"] = HOST
-        return name
-
-    def advance_sample(self) -> None:
-        origin = self._sample.origin
-        origin.commit(instruction("design-standards", f"These rules replace {origin.head}."))
+def _skill(name: str) -> dict[str, str]:
+    return skill(name, f"Follow the steps of {name}.", folder="skills")

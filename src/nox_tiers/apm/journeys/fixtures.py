@@ -2,15 +2,15 @@
 
 import pytest
 
-from nox_tiers.apm.journeys.catalog import Catalog, GitHubCatalog, LocalCatalog
+from nox_tiers.apm.journeys.catalog import Catalog
 from nox_tiers.apm.journeys.inference import Inference, MockInference, real_inference
 from nox_tiers.apm.preconditions import journeys_are_live
 from nox_tiers.testing import Scenario
 
 
 @pytest.fixture
-def catalog(scenario: Scenario) -> Catalog:
-    return GitHubCatalog(scenario) if journeys_are_live() else LocalCatalog(scenario)
+def catalog(request: pytest.FixtureRequest, scenario: Scenario) -> Catalog:
+    return Catalog(scenario, None if journeys_are_live() else request.getfixturevalue("github"))
 
 
 @pytest.fixture

@@ -1,27 +1,27 @@
 """Steps that more than one journey takes."""
 
 from nox_tiers.apm.driver import Apm
-from nox_tiers.apm.journeys.catalog import REVIEW_SKILL, SAMPLE, SAMPLE_PROMPT, Catalog
+from nox_tiers.apm.journeys.catalog import SAMPLE_PROMPT, Catalog
 from nox_tiers.apm.packages import instruction
 
 SECONDS_FOR_AN_INSTALL = 180
 DEPLOYED_PROMPT = f".github/prompts/{SAMPLE_PROMPT}.prompt.md"
 
 
-def start_project(apm: Apm, catalog: Catalog, *packages: str) -> None:
+def start_project(apm: Apm, *packages: str) -> None:
     """`apm init`, then one `apm install` for each package."""
     apm("init", "--yes", "--target", "copilot")
     for name in packages:
-        apm("install", catalog.reference(name), timeout=SECONDS_FOR_AN_INSTALL)
+        apm("install", name, timeout=SECONDS_FOR_AN_INSTALL)
         assert apm.lock()[name].deployed_hashes, f"{name} deployed nothing"
     assert apm.lock().drifted() == []
 
 
 def set_up_guardrails(apm: Apm, catalog: Catalog) -> None:
     """Install a package and a virtual skill, and compile."""
-    start_project(apm, catalog, SAMPLE, REVIEW_SKILL)
-    assert apm.lock().owners(DEPLOYED_PROMPT) == [SAMPLE]
-    assert apm.lock()[REVIEW_SKILL].raw["is_virtual"]
+    start_project(apm, catalog.sample, catalog.review_skill)
+    assert apm.lock().owners(DEPLOYED_PROMPT) == [catalog.sample]
+    assert apm.lock()[catalog.review_skill].raw["is_virtual"]
 
     apm.scenario.write(instruction("local", "Write short functions."))
     # Copilot reads deployed instructions where they lie, so for it alone there may be no output.

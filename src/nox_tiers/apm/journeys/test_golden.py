@@ -8,7 +8,7 @@ import pytest
 
 from nox_tiers.apm.driver import Apm
 from nox_tiers.apm.journeys import mcp_server, steps
-from nox_tiers.apm.journeys.catalog import SAMPLE, SAMPLE_PROMPT, Catalog
+from nox_tiers.apm.journeys.catalog import SAMPLE_PROMPT, Catalog
 from nox_tiers.apm.journeys.inference import SECONDS_FOR_AN_ANSWER, Inference
 from nox_tiers.apm.packages import PackageFactory, prompt
 from nox_tiers.apm.preconditions import RUNTIMES
@@ -40,7 +40,7 @@ SCRIPTS = {
 def test_a_prompt_reaches_the_model_and_its_answer_is_printed(
     apm: Apm, packages: PackageFactory, catalog: Catalog, inference: Inference, runtime: str
 ) -> None:
-    steps.start_project(apm, catalog, SAMPLE)
+    steps.start_project(apm, catalog.sample)
     packages.amend(scripts={"start": SCRIPTS[runtime].format(model=inference.name)})
     # The number tells this test's request from those of others that share the model.
     question = f"Request {uuid4().hex}. Reply with only this name in capital letters:"

@@ -1,4 +1,4 @@
-"""What must work in a binary before it is shipped. Offline, this needs only the binary and git."""
+"""What must work in a binary before it is shipped. Offline, it needs the `github` service."""
 
 import re
 import shutil
@@ -8,7 +8,7 @@ import pytest
 
 from nox_tiers.apm.driver import Apm
 from nox_tiers.apm.journeys import steps
-from nox_tiers.apm.journeys.catalog import BLUEPRINT_SKILL, SAMPLE, SAMPLE_PROMPT, Catalog
+from nox_tiers.apm.journeys.catalog import SAMPLE_NAME, SAMPLE_PROMPT, Catalog
 from nox_tiers.apm.journeys.inference import SECONDS_FOR_AN_ANSWER, Inference
 from nox_tiers.apm.lock import LOCK_FILE
 from nox_tiers.apm.packages import PackageFactory
@@ -37,13 +37,13 @@ def test_install_and_pack_need_no_token(
 ) -> None:
     for name in _TOKENS:
         scenario.env.pop(name, None)
-    packages.project(catalog.reference(SAMPLE))
+    packages.project(catalog.sample)
 
     apm("install", timeout=steps.SECONDS_FOR_AN_INSTALL)
     apm("pack", "--target", "claude", "--archive")
 
-    commit = apm.lock()[SAMPLE].commit
-    assert commit == catalog.head(SAMPLE)
+    commit = apm.lock()[catalog.sample].commit
+    assert commit == catalog.sample_head()
     with zipfile.ZipFile(scenario.work / "build/consumer-1.0.0.zip") as archive:
         assert commit in archive.read(f"consumer-1.0.0/{LOCK_FILE}").decode()
         assert "consumer-1.0.0/skills/style-checker/SKILL.md" in archive.namelist()
@@ -52,28 +52,28 @@ def test_install_and_pack_need_no_token(
 def test_init_two_installs_and_compile(apm: Apm, catalog: Catalog) -> None:
     steps.set_up_guardrails(apm, catalog)
 
-    assert apm.lock()[SAMPLE].commit == catalog.head(SAMPLE)
+    assert apm.lock()[catalog.sample].commit == catalog.sample_head()
 
 
 def test_dependencies_are_listed_updated_and_cleaned(
     apm: Apm, scenario: Scenario, packages: PackageFactory, catalog: Catalog
 ) -> None:
-    name = SAMPLE.rpartition("/")[2]
-    packages.project(catalog.reference(SAMPLE))
+    name = SAMPLE_NAME
+    packages.project(catalog.sample)
     apm("deps", "list").expect("No APM dependencies installed")
     apm("install", timeout=steps.SECONDS_FOR_AN_INSTALL)
 
     apm("deps", "list").expect(name, "Instructions")
     apm("deps", "tree").expect(name)
-    apm("deps", "info", name).expect(name, catalog.head(SAMPLE)[:8])
+    apm("deps", "info", name).expect(name, catalog.sample_head()[:8])
 
     for selection in ([], [name]):
         catalog.advance_sample()
         apm("deps", "update", *selection, timeout=steps.SECONDS_FOR_AN_INSTALL)
-        assert apm.lock()[SAMPLE].commit == catalog.head(SAMPLE)
+        assert apm.lock()[catalog.sample].commit == catalog.sample_head()
         assert apm.lock().drifted() == []
 
-    assert (scenario.work / "apm_modules" / SAMPLE).is_dir()
+    assert (scenario.work / "apm_modules" / catalog.sample).is_dir()
     apm("deps", "clean", stdin="y\n")
     assert not (scenario.work / "apm_modules").exists()
 
@@ -82,13 +82,13 @@ def test_a_package_is_restored_audited_and_removed(
     apm: Apm, scenario: Scenario, packages: PackageFactory, catalog: Catalog
 ) -> None:
     """These commands import much of their code late, so a bundle can lack it and still start."""
-    packages.project(catalog.reference(SAMPLE), scripts={"start": f"codex {steps.DEPLOYED_PROMPT}"})
+    packages.project(catalog.sample, scripts={"start": f"codex {steps.DEPLOYED_PROMPT}"})
     apm("install", timeout=steps.SECONDS_FOR_AN_INSTALL)
-    locked = apm.lock()[SAMPLE]
+    locked = apm.lock()[catalog.sample]
     scenario.write({"apm_modules": None, steps.DEPLOYED_PROMPT: None})
 
     apm("install", "--frozen", timeout=steps.SECONDS_FOR_AN_INSTALL)
-    assert apm.lock()[SAMPLE].commit == locked.commit
+    assert apm.lock()[catalog.sample].commit == locked.commit
     assert apm.lock().drifted() == []
 
     checks = apm("audit", "--ci", "--format", "json").json()["checks"]
@@ -97,7 +97,7 @@ def test_a_package_is_restored_audited_and_removed(
     apm("preview", "start")
     assert steps.sample_prompt_text(apm) in scenario.read(f".apm/compiled/{SAMPLE_PROMPT}.txt")
 
-    apm("uninstall", catalog.reference(SAMPLE))
+    apm("uninstall", catalog.sample)
     assert not (scenario.work / steps.DEPLOYED_PROMPT).exists()
 
 
@@ -121,7 +121,7 @@ def test_runtime_setup_installs_one_that_starts(apm: Apm, scenario: Scenario, ru
 @pytest.mark.requires_inference
 @pytest.mark.requires_runtime_copilot
 def test_an_installed_prompt_runs(apm: Apm, catalog: Catalog, inference: Inference) -> None:
-    steps.start_project(apm, catalog, SAMPLE)
+    steps.start_project(apm, catalog.sample)
 
     run = apm("run", SAMPLE_PROMPT, timeout=SECONDS_FOR_AN_ANSWER)
 
@@ -133,9 +133,9 @@ def test_an_installed_prompt_runs(apm: Apm, catalog: Catalog, inference: Inferen
 def test_run_installs_a_package_that_is_not_there_yet(
     apm: Apm, scenario: Scenario, catalog: Catalog, inference: Inference
 ) -> None:
-    skill = f"apm_modules/{BLUEPRINT_SKILL}/SKILL.md"
+    skill = f"apm_modules/{catalog.blueprint_skill}/SKILL.md"
 
-    run = apm("run", catalog.runnable(BLUEPRINT_SKILL), timeout=SECONDS_FOR_AN_ANSWER)
+    run = apm("run", catalog.blueprint_skill, timeout=SECONDS_FOR_AN_ANSWER)
 
     assert "name: architecture-blueprint-generator" in scenario.read(skill)
     inference.assert_answered(run, skill)  # apm gives the runtime a skill's path, not its text

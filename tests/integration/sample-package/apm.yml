@@ -1,0 +1,2 @@
+name: apm-sample-package
+version: 1.0.0
