@@ -1,4 +1,4 @@
-"""With `read-only-host`, the kernel refuses writes outside the run's own places."""
+"""By default, the kernel refuses writes outside the run's own places."""
 
 import json
 import os
@@ -25,7 +25,7 @@ WRITE_EACH = """
 
 def writes(project, paths, settings="", tiers=TIERS, options=(), **more):
     """What became of a write to each path: None, or the error."""
-    project.script_tier(WRITE_EACH, f"read-only-host = true\n{settings}")
+    project.script_tier(WRITE_EACH, settings)
     done = project.run(*tiers, "run", "t", *options, "--", *map(str, paths), **more)
     return list(json.loads((project.root / "seen.json").read_bytes()).values()), done.stdout
 
@@ -99,14 +99,45 @@ def test_a_hard_coded_tmp_works_and_neither_hides_nor_changes_the_hosts(project,
 
 @pytest.mark.slow
 @pytest.mark.parametrize("tiers", [WITHOUT_NAMESPACES, refusing(442, "ENOSYS")])  # mount_setattr
-def test_where_the_kernel_cannot_the_run_says_so_and_a_strict_one_fails(project, tiers):
+def test_where_the_kernel_cannot_the_run_says_so_and_only_true_fails_a_strict_one(project, tiers):
     found, output = writes(project, [project.root.parent / "x"], 'network = "allow"', tiers)
     assert found == [None]
     assert "the host is not read-only" in output
+    project.run(*tiers, "run", "t", "--strict")
+    project.script_tier("", 'network = "allow"\nread-only-host = true')
     assert "--no-strict" in project.run(*tiers, "run", "t", "--strict", code=3).stdout
 
 
 @pytest.mark.slow
 def test_a_writable_path_that_cannot_be_made_is_explained(project):
-    project.script_tier("", 'read-only-host = true\nwritable = ["main.py/below"]')
+    project.script_tier("", 'writable = ["main.py/below"]')
     assert "main.py/below does not exist" in project.tiers("run", "t", code=3)
+
+
+@pytest.mark.slow
+def test_a_tier_can_opt_out(project):
+    assert writes(project, [project.root.parent / "x"], "read-only-host = false")[0] == [None]
+
+
+@pytest.mark.slow
+def test_a_worktree_can_write_its_git_folders_but_not_its_sibling(project):
+    script = f"git commit -q --allow-empty -m Inside && ! touch {project.root}/file"
+    project.config(f'[tier.t]\ncommand = ["sh", "-c", "{script}"]')
+    project.commit()
+    project.git("worktree", "add", "-q", "../second")
+    project.tiers("run", "t", cwd=project.root.parent / "second")
+    assert project.git("log", "-1", "--format=%s", "second") == "Inside"
+
+
+@pytest.mark.slow
+def test_an_output_that_an_option_puts_in_tmp_is_kept(project, in_tmp):
+    script = """
+        import os, sys
+        os.mkdir(sys.argv[3])
+        for path in (sys.argv[1].partition("=")[2], f"{sys.argv[3]}/page"):
+            open(path, "w").write("new")
+    """
+    project.script_tier(script)
+    (in_tmp / "out").write_text("old")
+    project.tiers("run", "t", "--", f"--out={in_tmp}/out", "--html", f"{in_tmp}/pages")
+    assert (in_tmp / "out").read_text() == (in_tmp / "pages" / "page").read_text() == "new"

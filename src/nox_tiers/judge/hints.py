@@ -1,17 +1,17 @@
 """What the sandbox withheld from the tests that failed, and the config that would give it."""
 
 import functools
-import ipaddress
 import json
 import os
 import re
 import shutil
-import socket
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from nox_tiers.config.project import GITHUB
 from nox_tiers.inputs.facts import Fact, Kind
+from nox_tiers.judge.refusals import Failure, hosts_behind
 from nox_tiers.plan import Plan
 from nox_tiers.provision.tools import tool_name
 from nox_tiers.runners.outcome import Outcome, Span
@@ -22,11 +22,11 @@ from nox_tiers.system.platforms import variable_name
 _WRITE = "write"
 _LOG_BYTES = 65536
 _MOST_NAMED = 8
+_GITHUB_HOSTS = ("github.com", "api.github.com", "raw.githubusercontent.com", "codeload.github.com")
 # A shell or a compiled program cannot be seen into, so there we go by what it printed.
 _COMPLAINTS = {
     Kind.VARIABLE: r"(\w+): (?:unbound variable|parameter (?:null or )?not set)|KeyError: '(\w+)'",
     Kind.STARTED: r"([\w.+-]+): (?:command )?not found|(?:directory|exec): ['\"]([\w.+-]+)['\"]",
-    Kind.HOST: r"(?i:resolve (?:host(?:name)?:? )?'?|tcp: lookup |EAI_AGAIN )([\w-]+\.[\w.-]+)",
     _WRITE: r"only file system: '(/[^']+)'|(/[^\s:'\u2019]+)['\u2019]?: [Rr]ead-only file system",
 }
 
@@ -48,14 +48,18 @@ def explain(box: Sandbox, outcome: Outcome, closing: Closing, log: Path) -> list
     """Each hint names what was withheld, who wanted it, and the line of config that cures it."""
     wanted_by: dict[_Cure, list[str]] = {}
     cure_for = functools.cache(lambda need: _cure(box, closing, need))
-    for who, text, facts in _failures(outcome, closing.facts, log):
-        cures = {
-            need.name: cure for need in _needs(box, who, text, facts) if (cure := cure_for(need))
-        }
+    failures = list(_failures(outcome, closing.facts, log))
+    hosts = hosts_behind(failures, box, closing.facts)
+    for failure in failures:
+        needs = [_Need(Kind.HOST, host) for host in hosts[failure.who]]
+        cures = {}
+        for need in (*needs, *_needs(box, failure)):
+            if cure := cure_for(need):
+                cures[need.name] = cure
         # If the error itself names a need, the others are most likely beside the point.
-        named = [cure for name, cure in cures.items() if _mentions(text, name)]
+        named = [cure for name, cure in cures.items() if _mentions(failure.text, name)]
         for cure in dict.fromkeys(named or cures.values()):
-            wanted_by.setdefault(cure, []).append(who)
+            wanted_by.setdefault(cure, []).append(failure.who)
     hints = []
     for cure, tests in wanted_by.items():
         more = f" and {len(tests) - 1} more" if len(tests) > 1 else ""
@@ -85,10 +89,7 @@ def outside_environments(plan: Plan, facts: Sequence[Fact]) -> list[str]:
     )
 
 
-def _failures(
-    outcome: Outcome, facts: Sequence[Fact], log: Path
-) -> Iterator[tuple[str, str, list[Fact]]]:
-    """Who failed, what it printed, and what it was seen to do."""
+def _failures(outcome: Outcome, facts: Sequence[Fact], log: Path) -> Iterator[Failure]:
     facts = [each for each in facts if each.pids]  # those about files are no needs
     failures = outcome.results.failures if outcome.results else []
     for result in failures:
@@ -97,13 +98,21 @@ def _failures(
         errors = [line for line in lines if line.startswith("E ")] or [result.message]
         text = "\n".join([*errors, *(each.output for each in result.attempts)])
         spans = [span for span in outcome.spans if span.test == result.test]
-        yield result.test, text, [s for s in facts if _concerns(s, spans, result.file, text)]
+        yield Failure(
+            who=result.test,
+            errors="\n".join(errors),
+            text=text,
+            facts=[fact for fact in facts if _concerns(fact, spans, result.file, text)],
+            spans=spans,
+            timed_out=any(line.startswith("Timed out") for line in (result.message, *lines)),
+        )
     ending = outcome.ending
     if not failures and (ending.returncode or ending.problem) and not ending.stopped:
         with log.open("rb") as file:
             file.seek(max(0, log.stat().st_size - _LOG_BYTES))
             text = file.read().decode(errors="replace")
-        yield "A command", f"{text}\n{ending.problem or ''}", facts
+        text += f"\n{ending.problem or ''}"
+        yield Failure(who="A command", errors=text, text=text, facts=facts)
 
 
 def _concerns(fact: Fact, spans: list[Span], file: str, text: str) -> bool:
@@ -114,9 +123,13 @@ def _concerns(fact: Fact, spans: list[Span], file: str, text: str) -> bool:
     return at_import or (fact.kind is not Kind.STARTED and _mentions(text, fact.subject))
 
 
-def _needs(box: Sandbox, who: str, text: str, facts: list[Fact]) -> Iterator[_Need]:
-    absent, test_file = _absent_tools(box), f"/{who.partition('::')[0]}"
-    for fact in facts:
+def _needs(box: Sandbox, failure: Failure) -> Iterator[_Need]:
+    text = failure.text
+    absent = _absent_tools(box)
+    test_file = f"/{failure.who.partition('::')[0]}"
+    for fact in failure.facts:
+        if fact.kind is Kind.HOST:
+            continue
         kind = fact.kind
         caller = fact.caller
         name = fact.words[0] if fact.words else fact.subject
@@ -125,7 +138,7 @@ def _needs(box: Sandbox, who: str, text: str, facts: list[Fact]) -> Iterator[_Ne
         elif network_settings({name: "set"}):  # a proxy or a CA is of no use without the network
             matters = False
         else:  # and libraries look for much that they do without
-            matters = bool(caller) or kind in (Kind.STARTED, Kind.HOST)
+            matters = bool(caller) or kind is Kind.STARTED
         if matters or _mentions(text, name):
             yield _Need(Kind.STARTED if kind is Kind.LOOKUP else kind, name)
     for kind_name, complaint in _COMPLAINTS.items():
@@ -144,14 +157,24 @@ def _cure(box: Sandbox, closing: Closing, need: _Need) -> _Cure | None:
         return _for_home_file(box, Path(need.name))
     if need.kind == Kind.HOST:
         return _for_host(box.plan, need.name)
-    if not closing.read_only_host:
-        return None
-    cause = f"could not write {need.name}, since the host is read-only."
-    return _Cure(cause, "writable", (str(Path(need.name).parent),))
+    return _for_write(box, Path(need.name)) if closing.read_only_host else None
+
+
+def _for_write(box: Sandbox, path: Path) -> _Cure:
+    if path.is_relative_to(box.prepared.tree.cache.root):
+        return _Cure(
+            f"could not write {path}, which later runs share.\n"
+            "  Have the test work on a copy, or on a virtual environment of its own."
+        )
+    folder = str(path.parent)
+    if path.parent.is_relative_to(Path.home()):  # so that the line suits every user
+        folder = Path("~", path.parent.relative_to(Path.home())).as_posix()
+    return _Cure(f"could not write {path}, since the host is read-only.", "writable", (folder,))
 
 
 def _for_variable(box: Sandbox, name: str) -> _Cure | None:
-    plan, settings = box.plan, box.plan.settings
+    plan = box.plan
+    settings = plan.settings
     if name not in os.environ or variable_name(name) in box.supervisor.env:
         return None
     cause = f"looked for the variable {name}, which your shell has and the tier withholds."
@@ -178,7 +201,8 @@ def _for_program(box: Sandbox, name: str) -> _Cure | None:
 
 def _for_absent_environment(box: Sandbox, program: Path) -> _Cure | None:
     """A test that takes for granted a `.venv` in the checkout."""
-    environment, folder = box.prepared.environment, program.parent.parent
+    environment = box.prepared.environment
+    folder = program.parent.parent
     if not environment or not folder.is_relative_to(box.plan.root) or os.path.lexists(folder):
         return None
     if not os.path.lexists(environment.path / program.relative_to(folder)):
@@ -204,21 +228,18 @@ def _for_home_file(box: Sandbox, path: Path) -> _Cure | None:
     return _Cure(cause, "before", tuple(commands), advice)
 
 
-def _for_host(plan: Plan, host: str) -> _Cure | None:
-    if plan.network_open or _is_this_machine(host):
-        return None
-    cause = f"tried to reach {host}, and the tier's network is denied."
-    if plan.settings.network == "allow":
+def _for_host(plan: Plan, host: str) -> _Cure:
+    cause = f"tried to reach {host}, which the tier refuses."
+    if plan.options.offline and plan.settings.uses_network:
         return _Cure(f"{cause} Run it without --offline.")
-    return _Cure(f"{cause} {_line(plan, 'network', 'allow')}")
-
-
-def _is_this_machine(host: str) -> bool:
-    try:
-        address = ipaddress.ip_address(host)
-    except ValueError:
-        return host in ("", "localhost", socket.gethostname()) or host.endswith(".localhost")
-    return address.is_loopback or address.is_unspecified
+    if host in _GITHUB_HOSTS and GITHUB not in plan.services:
+        advice = 'It serves each repository that has a table [github.repo."OWNER/NAME"].'
+        return _Cure(cause, "services", (GITHUB,), advice)
+    cause += (
+        " If a mock should have answered, mend the mock, or put the name in a service's `hosts`."
+        " The real host needs an entry in `network`."
+    )
+    return _Cure(cause, "network", (host,))
 
 
 def _absent_tools(box: Sandbox) -> dict[str, str]:
@@ -236,7 +257,8 @@ def _worded(plan: Plan, cure: _Cure, all_cures: Iterable[_Cure]) -> str:
     if not cure.key:
         return cure.cause
     adds = dict.fromkeys(item for each in all_cures if each.key == cure.key for item in each.adds)
-    line = _line(plan, cure.key, [*getattr(plan.settings, cure.key.replace("-", "_")), *adds])
+    present = getattr(plan.settings, cure.key.replace("-", "_"))
+    line = _line(plan, cure.key, [*(present if isinstance(present, list) else ()), *adds])
     return f"{cure.cause} {line}\n  {cure.advice}".rstrip()
 
 

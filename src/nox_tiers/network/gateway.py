@@ -76,9 +76,6 @@ class Gateway:
         console.debug(f"network: refused {pattern}")
         self.refusals.setdefault(pattern, []).append(time.time())
 
-    def hosts(self) -> Hosts:
-        return Hosts(sorted(self.reached), sorted(self.refusals))
-
     def close(self) -> None:
         self._stop.close()
         if self._thread.is_alive():

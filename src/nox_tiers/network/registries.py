@@ -5,10 +5,10 @@ from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import urlsplit
 
-from nox_tiers.network.rules import pattern_for
+from nox_tiers.network.rules import pattern_of
 
 _PYPI = "https://pypi.org/simple"
-_PYPI_FILES = "https://files.pythonhosted.org"
+_PYPI_FILES = "files.pythonhosted.org"
 
 
 class Allowed(NamedTuple):
@@ -34,11 +34,9 @@ def expand_registries(patterns: Sequence[str], root: Path) -> Allowed:
             variables["PIP_EXTRA_INDEX_URL"] = variables["UV_EXTRA_INDEX_URL"] = " ".join(extra)
 
     expanded = [pattern for pattern in patterns if not pattern.startswith("registry:")]
-    for url in map(urlsplit, urls):
-        if url.hostname:
-            expanded.append(pattern_for(url.hostname, url.port))
-        if url.hostname == urlsplit(_PYPI).hostname:
-            expanded.append(urlsplit(_PYPI_FILES).netloc)
+    expanded += filter(None, map(pattern_of, urls))  # an index may be a folder
+    if pattern_of(_PYPI) in map(pattern_of, urls):
+        expanded.append(_PYPI_FILES)
     return Allowed(expanded, variables)
 
 

@@ -1,6 +1,7 @@
 """Which hosts a tier may reach, and which of them its own services stand in for."""
 
 import ipaddress
+import socket
 from collections.abc import Mapping, Sequence
 from urllib.parse import urlsplit
 
@@ -13,7 +14,7 @@ class Rules:
     ) -> None:
         """`allowed` holds patterns such as `*.HOST:PORT`, and `served` each host's service port."""
         self.served = {normal(host): port for host, port in served.items()}
-        self._allow_all = allow_all
+        self.allows_all = allow_all
         self._allowed: dict[str, set[int]] = {}
         for pattern in allowed:
             parts = urlsplit(f"//{pattern}")
@@ -38,13 +39,14 @@ class Rules:
         return self.served.get(host) if port in WEB_PORTS else None
 
     def permits(self, host: str, port: int) -> bool:
-        return self._allow_all or port in self.ports_of(host)
+        return self.allows_all or port in self.ports_of(host)
 
 
 def normal(host: str) -> str:
     """The one spelling of a name or an address."""
     if is_address(host):
-        return str(ipaddress.ip_address(host))
+        address = ipaddress.ip_address(host)
+        return str(getattr(address, "ipv4_mapped", None) or address)
     return host.lower().removesuffix(".")
 
 
@@ -56,8 +58,20 @@ def is_address(host: str) -> bool:
     return True
 
 
+def is_this_machine(host: str) -> bool:
+    if not is_address(host):
+        return host in ("", socket.gethostname().lower()) or f".{host}".endswith(".localhost")
+    address = ipaddress.ip_address(normal(host))
+    return address.is_loopback or address.is_unspecified
+
+
 def pattern_for(host: str, port: int | None) -> str:
     """The entry of `network` that allows this host and port."""
     if ":" in host:
         host = f"[{host}]"
     return host if port is None or port in WEB_PORTS else f"{host}:{port}"
+
+
+def pattern_of(url: str) -> str:
+    parts = urlsplit(url)
+    return pattern_for(parts.hostname or "", parts.port)

@@ -15,7 +15,7 @@ from nox_tiers.provision.prepare import Prepared
 from nox_tiers.sandbox.binary_watch import BinaryWatch
 from nox_tiers.sandbox.bytecode import Bytecode, bytecode_of
 from nox_tiers.sandbox.home import write_home
-from nox_tiers.sandbox.hosts import TierHosts
+from nox_tiers.sandbox.hosts import TierHosts, hosts_of
 from nox_tiers.sandbox.isolation import (
     Isolated,
     Isolation,
@@ -23,8 +23,10 @@ from nox_tiers.sandbox.isolation import (
     prove_the_guard,
     wants_namespaces,
 )
+from nox_tiers.sandbox.jail import NamespaceJail
 from nox_tiers.sandbox.layout import layout_of
 from nox_tiers.sandbox.output import Output
+from nox_tiers.sandbox.private_tmp import copy_out
 from nox_tiers.sandbox.secrets import Secrets
 from nox_tiers.sandbox.services import Services, free_ports
 from nox_tiers.sandbox.supervisor import Ending, Stop, Supervisor
@@ -90,12 +92,9 @@ class Sandbox(NamedTuple):
             with self.supervisor.watch.ignoring_launches():
                 ending = self.supervisor.run(argv, until, watched=False)
             if not ending.succeeded:
-                stops = {Stop.TIMED_OUT: "timed out", Stop.INTERRUPTED: "was interrupted"}
-                how = (
-                    stops[ending.stopped]
-                    if ending.stopped
-                    else f"failed (exit {ending.returncode})"
-                )
+                how = f"failed (exit {ending.returncode})"
+                if ending.stopped:
+                    how = "timed out" if ending.stopped is Stop.TIMED_OUT else "was interrupted"
                 problem = f"The `{key}` command `{process.quote(argv)}` {how}."
                 return ending._replace(problem=ending.problem or problem)
         return Ending(0)
@@ -111,6 +110,9 @@ class Sandbox(NamedTuple):
             notes += self._run_each("on-failure", self.plan.settings.on_failure, answered)
         problems = list(self._run_each("after", self.plan.settings.after, answered))
         notes += self.services.notes()
+        jail = self.isolated.jail
+        if self.isolated.is_read_only and isinstance(jail, NamespaceJail):
+            notes += copy_out(jail, [*self.plan.settings.args, *self.plan.options.runner_args])
         if self.gateway:
             for host, cause in sorted(self.gateway.failures.items()):
                 notes.append(f"{host} is permitted, but could not be reached: {cause}")
@@ -123,7 +125,7 @@ class Sandbox(NamedTuple):
             binary_started=binary_started,
             read_only_host=self.isolated.is_read_only,
             facts=facts,
-            hosts=self.gateway.hosts() if self.gateway else Hosts(),
+            hosts=hosts_of(self.gateway, facts),
         )
 
     def _run_each(
@@ -212,7 +214,6 @@ def enter(
         if fold:
             stack.enter_context(console.folded(plan.variant.session))
         stack.callback(remove, bytecode_of(folders.root, prepared.bytecode))
-        is_shell = is_shell or (echo and not fold)
         typed = (is_shell or plan.options.interactive) and on_a_terminal()
         output = Output(log, secrets.masker, echo=echo, typed=typed)
         stack.callback(output.close)

@@ -1,11 +1,9 @@
 """Choosing how a run is held and its network denied, and claiming only what was probed."""
 
 import enum
-import re
 import shutil
 import sys
 from collections.abc import Sequence
-from pathlib import Path
 from typing import NamedTuple
 
 from nox_tiers.plan import Plan
@@ -18,7 +16,6 @@ from nox_tiers.system.platforms import own_python_variables
 
 WEAKER = "the network is denied only by a Python socket guard and proxy variables, which is weaker"
 HOW_TO_ALLOW = "Allow user namespaces on this machine, or pass --no-strict."
-_IN_TMP = re.compile(r"(?:^|(?<=[=:]))/tmp/.+")
 # The event alone shows that the hook is in place: nothing is sent.
 _GUARD_PROBE = """
 import sys
@@ -71,7 +68,7 @@ def isolate(plan: Plan, folders: Folders, layout: Layout | None, *, deny: bool) 
     if deny:
         shutil.copyfile(INSIDE / "socket_guard.py", folders.guard / "nox_tiers_socket_guard.py")
         warnings = [", so ".join([*warnings, WEAKER])]
-    if plan.settings.read_only_host:
+    if plan.settings.read_only_host is not False:
         warnings.append(_still_writable(plan, cause))
     return Isolated(PlainJail(folders.mark), isolation_of(deny=deny, in_namespaces=False), warnings)
 
@@ -82,7 +79,7 @@ def _in_namespaces(plan: Plan, layout: Layout, *, deny: bool) -> Isolated:
     if layout.writable is None:
         return Isolated(jail, kind)
     if not jail.read_only_refusal:
-        return Isolated(jail, kind, _lost_in_tmp(plan, layout), is_read_only=True)
+        return Isolated(jail, kind, is_read_only=True)
     try:
         cause = f"that needs Linux 5.12 or later ({jail.read_only_refusal})"
         return Isolated(jail, kind, [_still_writable(plan, cause)])
@@ -92,25 +89,13 @@ def _in_namespaces(plan: Plan, layout: Layout, *, deny: bool) -> Isolated:
 
 
 def _still_writable(plan: Plan, cause: str) -> str:
-    """The warning, unless the run is strict and on Linux."""
-    if plan.strict and plan.platform.os == "linux":
+    """The warning, unless a strict run on Linux has asked for a read-only host in so many words."""
+    if plan.strict and plan.settings.read_only_host and plan.platform.os == "linux":
         raise PrerequisiteError(
             f"The host cannot be made read-only, as {cause}.",
             "Set `read-only-host = false` for this tier, or pass --no-strict.",
         )
     return f"the host is not read-only, as {cause}"
-
-
-def _lost_in_tmp(plan: Plan, layout: Layout) -> list[str]:
-    """A caller who passes `--junitxml=/tmp/out.xml` expects to find that file afterwards."""
-    words = [*plan.options.runner_args, plan.settings.junit or ""]
-    named = [Path(match[0]) for word in words if (match := _IN_TMP.search(word))]
-    return [
-        f"{path} keeps nothing that the run writes: with `read-only-host`, /tmp is private. "
-        "Name a path in the project, or add its folder to `writable`"
-        for path in named
-        if not any(path.resolve().is_relative_to(folder) for folder in layout.writable or ())
-    ]
 
 
 def prove_the_guard(env: dict[str, str]) -> None:

@@ -10,6 +10,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Sequence
+from pathlib import Path
 from typing import NamedTuple, Protocol
 
 from nox_tiers.network.gateway import NAME_SERVER
@@ -166,6 +167,10 @@ class NamespaceJail:
         self._channel.close()
         self._init.wait()
         self._sockets.close()
+
+    def path_to(self, path: Path) -> Path:
+        """Where the file that the jail sees at this absolute path can be read from outside."""
+        return Path(f"/proc/{self._init.pid}/root{path}")
 
     def make_socket(self, family: socket.AddressFamily, kind: socket.SocketKind) -> socket.socket:
         """A socket in the jail's network. We own that namespace, so it can bind any port."""

@@ -11,6 +11,7 @@ from nox_tiers.provision.prepare import Prepared
 from nox_tiers.sandbox.jail import Layout
 from nox_tiers.sandbox.workspace import Folders
 from nox_tiers.system.errors import PrerequisiteError
+from nox_tiers.system.git import git
 from nox_tiers.system.package import FOLDER
 
 _TERMINALS = "/dev/pts"  # tmux and sshd change the mode of the terminals that they open
@@ -18,25 +19,45 @@ _TERMINALS = "/dev/pts"  # tmux and sshd change the mode of the terminals that t
 
 def layout_of(plan: Plan, prepared: Prepared, folders: Folders, places: dict[str, str]) -> Layout:
     folders.jail.mkdir(exist_ok=True)
-    writable = _real(_writable(plan, prepared, folders, places))
+    is_read_only = plan.settings.read_only_host is not False
+    writable = _real(_own_places(plan, prepared, folders))
+    if is_read_only:
+        writable += _real([*_git_folders(plan.root), *_junit_folders(plan, places)])
+        writable += _real(_declared(entry, plan.root, places) for entry in plan.settings.writable)
     ssh = [Path("/usr/bin/ssh"), *(tool.path for tool in prepared.tools if tool.name == "ssh")]
     return Layout(
         private=str(folders.jail),
         used=[*writable, *_real(_read(plan, prepared))],
-        writable=writable if plan.settings.read_only_host else None,
+        writable=writable if is_read_only else None,
         protected=_real([prepared.tree.cache.root]),
         ssh=_real(ssh),
     )
 
 
-def _writable(
-    plan: Plan, prepared: Prepared, folders: Folders, places: dict[str, str]
-) -> list[Path | str]:
+def _own_places(plan: Plan, prepared: Prepared, folders: Folders) -> list[Path | str]:
     paths: list[Path | str] = [plan.root, folders.root, prepared.scratch, prepared.bytecode]
-    paths += [_TERMINALS, *(runtime.scratch for runtime in prepared.runtimes.values())]
-    if plan.settings.read_only_host:
-        paths += [_declared(entry, plan.root, places) for entry in plan.settings.writable]
-    return paths
+    return [*paths, _TERMINALS, *(runtime.scratch for runtime in prepared.runtimes.values())]
+
+
+def _git_folders(root: Path) -> list[Path]:
+    """A clone's .git is writable with the project. So is that of a worktree, or of a subfolder."""
+    if (root / ".git").is_dir():
+        return []
+    if not any((folder / ".git").exists() for folder in (root, *root.parents)):
+        return []
+    answer = git(root, "rev-parse", "--git-dir", "--git-common-dir") or ""
+    return [root / line for line in answer.splitlines()]
+
+
+def _junit_folders(plan: Plan, places: dict[str, str]) -> list[Path]:
+    """The runner must be able to write where the tier says that its results are."""
+    if not plan.settings.junit:
+        return []
+    junit = Path(os.path.normpath(plan.root / fill(plan.settings.junit, places)))
+    if junit.is_relative_to(plan.root) or junit.is_relative_to(places["evidence"]):
+        return []
+    folder = next(each for each in junit.parents if not set("*?[") & set(str(each)))
+    return [_declared(str(folder), plan.root, {})]
 
 
 def _declared(entry: str, root: Path, places: dict[str, str]) -> Path:
@@ -63,7 +84,7 @@ def _read(plan: Plan, prepared: Prepared) -> list[Path | str]:
     if prepared.environment:
         paths += [prepared.environment.python, *prepared.environment.editables]
     # A variable from the caller may name a socket, as SSH_AUTH_SOCK does.
-    passed = [os.environ[setting.source] for setting in plan.variables.values() if setting.source]
+    passed = plan.passed_values(os.environ).values()
     return [*paths, *(value for value in passed if value.startswith("/tmp/"))]
 
 

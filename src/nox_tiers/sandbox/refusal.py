@@ -1,9 +1,12 @@
 """Why Linux refused the namespaces, as far as the system shows it."""
 
 import errno
+import shlex
+import sys
 from pathlib import Path
 
 from nox_tiers.system.console import ignoring
+from nox_tiers.system.files import digest_of
 
 
 def cause_of(number: int, reason: str) -> str | None:
@@ -29,13 +32,19 @@ def cause_of(number: int, reason: str) -> str | None:
             "`--security-opt apparmor=unconfined`"
         )
     if _read("sys/kernel/apparmor_restrict_unprivileged_userns") == "1":
-        return (
-            "AppArmor restricts them, as on Ubuntu 24.04: run "
-            "`sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0`"
-        )
+        return f"AppArmor restricts them, as on Ubuntu 24.04: run `{apparmor_command()}`"
     if _read("sys/kernel/unprivileged_userns_clone") == "0":
         return "they are switched off: run `sudo sysctl kernel.unprivileged_userns_clone=1`"
     return None
+
+
+def apparmor_command() -> str:
+    """Lets this Python alone make user namespaces. AppArmor loads the profile at each boot."""
+    python = Path(sys.executable).resolve()
+    name = f"nox-tiers-{digest_of(python)[:8]}"
+    profile = f'abi <abi/4.0>, profile {name} "{python}" flags=(unconfined) {{ userns, }}'
+    file = f"/etc/apparmor.d/{name}"
+    return f"echo {shlex.quote(profile)} | sudo tee {file} && sudo apparmor_parser -r {file}"
 
 
 def _read(name: str) -> str:

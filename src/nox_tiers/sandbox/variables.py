@@ -117,14 +117,9 @@ def places_of(plan: Plan, prepared: Prepared, folders: Folders) -> dict[str, str
         "cache": str(prepared.scratch),
         "binary": prepared.binary.path if prepared.binary else "",
         "python": str(prepared.environment.python) if prepared.environment else "",
-        "repositories": _repositories(prepared),
+        "repositories": str(prepared.repositories.folder) if prepared.repositories else "",
         **{f"matrix.{name}": value for name, value in plan.variant.row.items()},
     }
-
-
-def _repositories(prepared: Prepared) -> str:
-    repositories = getattr(prepared, "repositories", None)
-    return str(repositories.folder) if repositories else ""
 
 
 def _path(plan: Plan, prepared: Prepared, folders: Folders, declared: str | None) -> str:
