@@ -13,7 +13,9 @@ from nox_tiers.system.errors import PrerequisiteError, UsageError
 def plan(tmp_path):
     (tmp_path / "tests").mkdir()
     (tmp_path / "tests" / "test_a.py").touch()
-    project = from_raw(tmp_path, "tiers.toml", {"extends": "apm"})
+    project = from_raw(
+        tmp_path, "tiers.toml", {"extends": "apm", "tier": {"integration": {"network": "allow"}}}
+    )
 
     def make(*arguments, tier="integration", cwd=tmp_path, **caller):
         options = parse_options(arguments, cwd)
