@@ -45,3 +45,18 @@ def test_each_crashed_worker_costs_one_test(project, xdist):
 def test_work_that_is_sent_to_a_dead_worker_goes_to_another(project, mode):
     project.write("tests/conftest.py", LATE_NEWS)
     run_crashing_tests(project, "3.9.0", mode)
+
+
+@pytest.mark.parametrize(
+    "conftest",
+    [
+        "import atexit\nif worker: atexit.register(os._exit, 9)",
+        "def pytest_sessionfinish():\n    if worker: os._exit(9)",
+    ],
+)
+def test_a_worker_that_fails_after_its_last_test_fails_the_tier(project, conftest):
+    is_worker = "import os\nworker = os.environ.get('PYTEST_XDIST_WORKER') == 'gw1'"
+    project.write("tests/conftest.py", f"{is_worker}\n{conftest}")
+    project.pytest_tier("def test_a(): pass\ndef test_b(): pass", "workers = 2")
+    project.tiers("run", "t", code=1)
+    assert project.report()["problems"] == ["The worker gw1 exited with 9, outside any test."]

@@ -1,6 +1,7 @@
 """Secrets never show, and canaries that leak fail the run."""
 
 import base64
+import gzip
 from urllib.parse import quote
 from xml.etree import ElementTree
 
@@ -130,3 +131,24 @@ def test_a_rows_key_is_hidden_from_the_other_rows(project):
         "sees ['A_KEY']",
         "sees ['B_KEY']",
     ]
+
+
+def test_a_file_that_cannot_be_masked_stays_out_of_the_checkout_until_clean(project):
+    project.script_tier(
+        """
+        import gzip, os, pathlib
+        folder = pathlib.Path(os.environ["OUT"])
+        (folder / "server.log.gz").write_bytes(gzip.compress(os.environ["KEY"].encode() * 3))
+        (folder / "clean.log.gz").write_bytes(gzip.compress(b"nothing"))
+        """,
+        'secrets = ["KEY"]\nenv.OUT = "{evidence}"',
+    )
+    output = project.tiers("run", "t", env={"KEY": SECRET})
+
+    assert [file.name for file in project.root.rglob("*.gz")] == ["clean.log.gz"]
+    [held_back] = project.temp.rglob("*.gz")
+    assert gzip.decompress(held_back.read_bytes()) == SECRET.encode() * 3
+    assert "server.log.gz holds a secret" in output
+    assert str(held_back.parent) in output
+    project.tiers("clean")
+    assert not held_back.exists()

@@ -1,8 +1,9 @@
-"""The folder under `.tiers/` that a run leaves behind. Only masked text goes into it."""
+"""The folder under `.tiers/` that a run leaves behind. No secret goes into it."""
 
 import contextlib
 import copy
 import os
+import shutil
 import time
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -16,18 +17,23 @@ from nox_tiers.history.latest import LATEST
 from nox_tiers.history.names import Names, is_portable
 from nox_tiers.plan import Plan
 from nox_tiers.runners.outcome import Outcome
-from nox_tiers.system import git
+from nox_tiers.sandbox.workspace import Workspace
+from nox_tiers.system import console, git
 from nox_tiers.system.files import walk, write_atomically
 from nox_tiers.system.masking import Masker
 from nox_tiers.system.records import write_record
 
 FAILED_TESTS = "failed-tests"  # where the probe puts the `tmp_path` of each
+_MOST_NAMED = 10
 _Record = TypeVar("_Record", bound=msgspec.Struct)
 
 
 class Evidence:
     def __init__(self, plan: Plan, masker: Masker) -> None:
         self.masker = masker
+        self.notes: list[str] = []
+        """What the summary must say of the evidence."""
+        self._root = plan.root
         self.clock = time.monotonic()
         asking = ThreadPoolExecutor()  # git answers while the run is being prepared
         self.commit = asking.submit(git.commit, plan.root)
@@ -41,7 +47,8 @@ class Evidence:
         self._names = Names(reserved=[self.log.name, "report.json"])
 
         self.folder.mkdir(parents=True)
-        if not (ignore := plan.root / ".tiers" / ".gitignore").exists():
+        ignore = plan.root / ".tiers" / ".gitignore"
+        if not ignore.exists():
             write_atomically(ignore, b"*\n")
         self.log.touch()
         # A run that is killed must not leave an older pass as the last word.
@@ -62,12 +69,39 @@ class Evidence:
         unwatched.seen = set()
         # No link is taken, since it could lead anywhere.
         files = [name for name, entry in walk(staged) if entry.is_file(follow_symlinks=False)]
+        held_back = {}
         for name in sorted(files, key=_claim_order):
             masker = unwatched if name.startswith(f"{FAILED_TESTS}/") else self.masker
             if name == self.log.name:
                 masker.copy(staged / name, self.log, append=True)
-            else:
-                masker.copy(staged / name, self.folder / self._names.claim(masker.text(name)))
+                continue
+            target = self.folder / self._names.claim(masker.text(name))
+            if not masker.has_secrets:
+                masker.copy(staged / name, target)
+                continue
+            from nox_tiers.system.secret_files import copy_if_safe  # late: it loads each format
+
+            if reason := copy_if_safe(masker, staged / name, target):
+                held_back[name] = reason
+        if held_back:
+            self._hold_back(staged, held_back)
+
+    def _hold_back(self, staged: Path, reasons: dict[str, str]) -> None:
+        """Keep them as a home is kept: outside the checkout, private, and for a few days."""
+        with Workspace(self._root) as place:
+            place.keep = True
+            folder = place.root / "held-back"
+            for name in reasons:
+                (folder / name).parent.mkdir(parents=True, exist_ok=True)
+                shutil.copyfile(staged / name, folder / name)
+        named = [f"{name} {reason}" for name, reason in reasons.items()][:_MOST_NAMED]
+        if len(reasons) > _MOST_NAMED:
+            named.append(f"and {len(reasons) - _MOST_NAMED} more")
+        files = console.counted(len(reasons), "file")
+        self.notes.append(
+            f"the evidence lacks {files} that could not be masked: {'; '.join(named)}."
+            f" Kept on this machine only, in {folder}"
+        )
 
     def write_results(self, outcome: Outcome) -> None:
         if not outcome.results:

@@ -51,7 +51,8 @@ def run_tests(runner: Runner, box: Sandbox) -> Outcome:
     """Start the services, then run `before` and the runner on the tier's clock."""
     try:
         ending = box.start_services()
-        started, limit = time.monotonic(), box.plan.timeout
+        started = time.monotonic()
+        limit = box.plan.timeout
         deadline = None if limit is None else started + limit
         if ending.succeeded:
             ending = box.run_all("before", box.plan.settings.before, deadline)
@@ -60,5 +61,6 @@ def run_tests(runner: Runner, box: Sandbox) -> Outcome:
         outcome = runner.run(box, deadline)
     except PrerequisiteError as error:
         return Outcome(error=str(error), narrowed=runner.narrowed)
-    ending = outcome.ending._replace(problem=outcome.ending.problem or box.services.casualty())
+    problem = outcome.ending.problem or box.supervisor.ended_service()
+    ending = outcome.ending._replace(problem=problem)
     return msgspec.structs.replace(outcome, ending=ending, seconds=time.monotonic() - started)

@@ -1,11 +1,14 @@
-"""Any other runner: a command, judged by its exit code and by its JUnit file if it has one."""
+"""Any other runner: a command, judged by its exit code and by its JUnit if it writes any."""
 
+import glob
+import shutil
+from collections import Counter
 from pathlib import Path
 
 from nox_tiers.plan import Plan
 from nox_tiers.runners.base import SELECTION_CHANGED
-from nox_tiers.runners.junit import count, failed_names, read_report, skip_reasons
-from nox_tiers.runners.outcome import Outcome
+from nox_tiers.runners.junit import JUnit, read_junit
+from nox_tiers.runners.outcome import CaseOutcome, Counts, Outcome, Results
 from nox_tiers.sandbox.enter import Sandbox
 from nox_tiers.system import process
 from nox_tiers.system.errors import UsageError
@@ -24,39 +27,80 @@ class CommandRunner:
             "--retries": options.retries is not None,
             "--repeat": options.repeat,
         }
-        for flag in (flag for flag, used in only_for_pytest.items() if used):
-            raise UsageError(
-                f"{flag} needs a pytest tier, unlike `{plan.variant.tier}`.",
-                "Drop it, or put `--` before it to hand it to the runner.",
-            )
-        self.own, self.given = [*command, *plan.settings.args], options.runner_args
+        for flag, is_used in only_for_pytest.items():
+            if is_used:
+                raise UsageError(
+                    f"{flag} needs a pytest tier, unlike `{plan.variant.tier}`.",
+                    "Drop it, or put `--` before it to hand it to the runner.",
+                )
+        self.own = [*command, *plan.settings.args]
+        self.given = options.runner_args
         self.workers = plan.workers
         self.narrowed = SELECTION_CHANGED if self.given else None
 
     def run(self, box: Sandbox, deadline: float | None) -> Outcome:
         declared = box.plan.settings.junit
-        junit = box.plan.root / box.filled([declared])[0] if declared else None
-        left_over = _signature(junit)
+        pattern = box.filled([declared])[0] if declared else ""
+        left_over = _signatures(box.plan.root, pattern)
         command = [*box.filled(self.own), *self.given]
         box.supervisor.output.say(f"$ {process.quote(command)}")
         ending = box.supervisor.run(command, deadline, attended=box.plan.options.interactive)
-        if not junit:
+        if not declared:
             return Outcome(ending=ending, narrowed=self.narrowed)
-        if junit != box.folders.junit and _signature(junit) not in (None, left_over):
-            box.folders.junit.write_bytes(junit.read_bytes())
-            box.secrets.masker.copy(box.folders.junit, junit)
-        cases, unreadable = read_report(box.folders.junit, declared, from_pytest=False)
+
+        written = []
+        for file, signature in _signatures(box.plan.root, pattern).items():
+            if left_over.get(file) != signature:
+                written.append(file)
+        junit = JUnit([], f"The runner wrote no JUnit file ({declared}).")
+        if written:
+            junit = read_junit(written, runner_passed=ending.succeeded)
+            _keep(box, written)
+        results = Results(results=junit.results)
+        outcomes = Counter[str](result.outcome for result in junit.results)
+        skips = Counter(r.message for r in junit.results if r.outcome == CaseOutcome.SKIPPED)
         return Outcome(
             ending=ending,
             narrowed=self.narrowed,
-            counts=count(cases),
-            failed=failed_names(cases),
-            skips=skip_reasons(cases),
-            unreadable=unreadable,
-            outputs=[junit],
+            counts=Counts(**outcomes, flaky=sum(result.flaky for result in junit.results)),
+            failed=[result.test for result in results.failures],
+            skips=dict(skips.most_common()),
+            results=results,
+            unreadable=junit.unreadable,
+            outputs=written,
         )
 
 
-def _signature(junit: Path | None) -> str | None:
-    """Tells this run's JUnit from one that an earlier run left in the project."""
-    return signature_of(junit.stat()) if junit and junit.is_file() else None
+def junit_files(root: Path, pattern: str) -> list[Path]:
+    """The files that `junit` names. It is a file, a folder of XML files, or a glob of either."""
+    names = [pattern]
+    if not (root / pattern).exists():
+        names = glob.glob(pattern, root_dir=root, recursive=True)  # noqa: PTH207 - it may be absolute
+    files: set[Path] = set()
+    for name in names:
+        path = root / name
+        files.update(path.rglob("*.xml") if path.is_dir() else [path])
+    return sorted(file for file in files if file.is_file())
+
+
+def _signatures(root: Path, pattern: str) -> dict[Path, str]:
+    """They tell this run's JUnit from what an earlier run left in the project."""
+    files = junit_files(root, pattern) if pattern else []
+    return {file: signature_of(file.stat()) for file in files}
+
+
+def _keep(box: Sandbox, files: list[Path]) -> None:
+    """Put them into the evidence as one file, and leave no secret in the project's own."""
+    from nox_tiers.runners.junit_writer import join_junit  # late: SAX is slow to import
+
+    joined = box.folders.probe / "junit.xml"
+    if len(files) == 1:
+        shutil.copyfile(files[0], joined)
+    else:
+        join_junit(files, joined)
+    for file in files:
+        if box.secrets.masker.has_secrets and not file.is_relative_to(box.folders.evidence):
+            unmasked = box.folders.probe / "unmasked.xml"
+            shutil.copyfile(file, unmasked)
+            box.secrets.masker.copy(unmasked, file)
+    joined.replace(box.folders.junit)

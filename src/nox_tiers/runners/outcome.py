@@ -35,39 +35,62 @@ class Counts(msgspec.Struct, frozen=True):
 
 class Attempt(msgspec.Struct, frozen=True, omit_defaults=True):
     outcome: CaseOutcome
+    """The attempt's result."""
     seconds: float = 0
+    """The time that it took."""
     failure: str = ""
     """The whole text of the failure."""
     output: str = ""
     """What a failed attempt printed and logged."""
     began: float = 0
-    """In seconds since 1970."""
+    """When it began, in seconds since 1970."""
     worker: str = ""
+    """The xdist worker that ran it."""
 
 
 class Result(msgspec.Struct, frozen=True, omit_defaults=True):
     test: str
+    """The test's id."""
     outcome: CaseOutcome
+    """Its result."""
     seconds: float = 0
+    """The time that it took."""
     file: str = ""
+    """The test's file."""
     line: int = 0
+    """The test's line. For a failure, it is the line that failed."""
     message: str = ""
-    """The first line of the failure."""
+    """The first line of the failure. In a command tier, also the reason for a skip."""
     attempts: list[Attempt] = []
+    """Each attempt. A failure from an earlier run with the same `state` is listed too, with no
+    `began`."""
     flaky: bool = False
+    """Whether it passed and also failed."""
+
+    def __post_init__(self) -> None:
+        if self.outcome == CaseOutcome.PASSED and self.passed_and_failed:
+            msgspec.structs.force_setattr(self, "flaky", True)
+
+    @property
+    def passed_and_failed(self) -> bool:
+        """Unlike `flaky`, this also holds for a test whose failure stands, as with --repeat."""
+        outcomes = {attempt.outcome for attempt in self.attempts}
+        return self.flaky or outcomes >= {CaseOutcome.PASSED, CaseOutcome.FAILED}
 
 
 class Results(msgspec.Struct, frozen=True, kw_only=True):
     """A run, test by test."""
 
     schema: int = 1
+    """The version of this format, which is 1."""
     selection: list[str] = []
-    """All that the tier selects, before it is split into shards."""
+    """The id of each test that the tier selects, before it is split into shards."""
     assigned: list[str] = []
-    """What this run was to execute."""
+    """The tests that this run was to execute."""
     results: list[Result] = []
+    """One entry for each finished test, and for each file that could not be collected."""
     running: list[str] = []
-    """Begun and never finished."""
+    """The tests that began and never finished."""
 
     @property
     def failures(self) -> list[Result]:
@@ -104,6 +127,8 @@ class Outcome(msgspec.Struct, frozen=True, kw_only=True):
     coverage: CoverageFigure | None = None
     unreadable: str | None = None
     """Why the runner's own report cannot be trusted."""
+    was_slow: bool = False
+    """It timed out while tests were still finishing, and none of them was stuck."""
     refusal: list[str] = []
     """Why the runner would not run at all."""
     why_empty: str | None = None

@@ -1,4 +1,4 @@
-"""The forms in which a secret shows up: cut into pieces, in base64, and with characters escaped."""
+"""The forms in which a secret shows up: cut into pieces, encoded, and with characters escaped."""
 
 import base64
 import html
@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from urllib.parse import quote, unquote
 
 PIECE_LENGTH = 8
-_SHORTEST_PART = 6
+SHORTEST_PART = 6
 # A piece with fewer private characters than this would match unrelated text.
 _PRIVATE_IN_PIECE = 4
 
@@ -37,11 +37,11 @@ def encoded(text: str) -> bytes:
 
 def pieces(secret: str) -> set[str]:
     """The texts to search for. Together they cover the secret, and none spans two lines."""
-    lines = [line for line in map(str.strip, secret.splitlines()) if len(line) >= _SHORTEST_PART]
+    lines = [line for line in map(str.strip, secret.splitlines()) if len(line) >= SHORTEST_PART]
     if not lines:
         return {secret.strip() or secret}
     passwords = [unquote(url["password"]) for url in _URL.finditer(secret) if _has_password(url)]
-    lines += [password for password in passwords if len(password) >= _SHORTEST_PART]
+    lines += [password for password in passwords if len(password) >= SHORTEST_PART]
     return {piece for line in lines for piece in _pieces_of_line(line)}
 
 
@@ -81,18 +81,34 @@ def _has_password(url: re.Match[str]) -> bool:
     return bool(url["password"]) and url["password"] != url["user"]
 
 
-def inside_base64(piece: bytes) -> Iterator[bytes]:
+def encodings(piece: str) -> Iterator[bytes]:
+    """The piece in base64, in hex and in UTF-16, and with the case of other letters than ASCII's
+    changed. The search itself ignores the case of ASCII."""
+    plain = encoded(piece)
+    yield from _inside_base64(plain)
+    if len(piece) < SHORTEST_PART:
+        return
+    yield encoded(piece.upper())
+    yield encoded(piece.lower())
+    for digits in (plain.hex(), plain.hex(" "), plain.hex(":"), plain.hex(" ", -2)):
+        yield digits.encode()
+    # Less the zero at its end, this is there in both byte orders.
+    yield piece.encode("utf-16-le", errors="surrogatepass").removesuffix(b"\0")
+
+
+def _inside_base64(piece: bytes) -> Iterator[bytes]:
     """The characters that depend on `piece` alone, at each of its three possible offsets."""
     for offset, start in enumerate((0, 2, 3)):
         for encode in (base64.b64encode, base64.urlsafe_b64encode):
             core = encode(bytes(offset) + piece)[start : (offset + len(piece)) * 4 // 3]
-            if len(core) >= _SHORTEST_PART:
+            if len(core) >= SHORTEST_PART:
                 yield core
 
 
 def escapes(character: str) -> set[bytes]:
     """How URLs, JSON, XML, shells and string literals write a character, also one in another."""
-    code, utf8 = ord(character), encoded(character)
+    code = ord(character)
+    utf8 = encoded(character)
     utf16 = character.encode("utf-16-be", errors="surrogatepass").hex(" ", 2).split()
     forms = {f"&#{code};", f"&#{code:03};", "".join(f"\\{byte:03o}" for byte in utf8)}
     for case in (str.lower, str.upper):

@@ -2,26 +2,23 @@
 
 import functools
 from bisect import bisect_right
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from typing import NamedTuple
 
-from ahocorasick_rs import BytesAhoCorasick, Implementation, MatchKind
+from nox_tiers.system.secret_forms import SHORTEST_PART, encoded, encodings, escapes, pieces
+from nox_tiers.system.secret_patterns import Found, Patterns
 
-from nox_tiers.system.secret_forms import encoded, escapes, inside_base64, pieces
-
-# A DFA is about five times as fast as an NFA, but takes up to 4 KB for each pattern.
-_MOST_PATTERNS_IN_DFA = 16_000
 _SHORTEST_UNESCAPED = 5
 
 
-class Span(NamedTuple):
+class Match(NamedTuple):
     start: int
     end: int
     name: str
 
 
-class Findings(NamedTuple):
-    spans: list[Span]
+class Progress(NamedTuple):
+    matches: list[Match]
     undecided: int
     """Where a piece may have begun that more bytes would complete."""
     view: "Unescaped"
@@ -30,7 +27,7 @@ class Findings(NamedTuple):
 class Unescaped:
     """Bytes with their escapes undone, and the way from a place in them back to the original."""
 
-    def __init__(self, data: bytes, found: list[tuple[int, int, int]], meanings: list[bytes]):
+    def __init__(self, data: bytes, found: list[Found], meanings: list[bytes]):
         self._escapes = found
         self._ends: list[int] = []  # where each escape's meaning ends in `plain`
         parts: list[bytes] = []
@@ -62,27 +59,9 @@ class Unescaped:
         return place
 
 
-class _Patterns:
-    def __init__(self, patterns: Iterable[bytes], kind: MatchKind) -> None:
-        self.sorted = sorted(patterns)
-        self._longest = max(map(len, self.sorted))
-        implementation = Implementation.DFA
-        if len(self.sorted) > _MOST_PATTERNS_IN_DFA:
-            implementation = Implementation.ContiguousNFA
-        self.find = BytesAhoCorasick(self.sorted, kind, implementation).find_matches_as_indexes
-
-    def unfinished_from(self, data: bytes) -> int:
-        """The start of the longest end of `data` that more bytes could make into a pattern."""
-        for start in range(max(0, len(data) - self._longest), len(data)):
-            following = bisect_right(self.sorted, tail := data[start:])
-            if following < len(self.sorted) and self.sorted[following].startswith(tail):
-                return start
-        return len(data)
-
-
-class _Escapes(_Patterns):
+class _Escapes(Patterns):
     def __init__(self, meanings: Mapping[bytes, bytes]) -> None:
-        super().__init__(meanings, MatchKind.LeftmostLongest)
+        super().__init__(meanings, overlapping=False)
         self.meanings = [meanings[escape] for escape in self.sorted]
 
     def undo(self, data: bytes) -> bytes:
@@ -91,24 +70,24 @@ class _Escapes(_Patterns):
 
 class Search:
     def __init__(self, secrets: Mapping[str, str]) -> None:
-        meanings = _meanings_of_escapes("".join(secrets.values()))
+        text = "".join(secrets.values())
+        meanings = _meanings_of_escapes(text + text.upper() + text.lower())
         self._escapes = _Escapes(meanings)
         # JSON is full of backslashes, and `bytes.replace` drops them far faster than a search.
         self._escapes_but_backslashes = _Escapes(
             {text: means for text, means in meanings.items() if text.replace(b"\\", b"") != means}
         )
-        names = {
-            form: name
-            for name, secret in secrets.items()
-            for piece in pieces(secret)
-            for form in self._forms(encoded(piece))
-        }
-        self._pieces = _Patterns(names, MatchKind.Standard)
+        self._names: dict[bytes, str] = {}
+        for name, secret in secrets.items():
+            for piece in pieces(secret):
+                self._names |= dict.fromkeys(self._forms(piece), name)
+        self._names_in_any_case = {form.lower(): name for form, name in self._names.items()}
+        self._pieces = Patterns(self._names_in_any_case, overlapping=True)
         self._has_backslash = any("\\" in secret for secret in secrets.values())
-        self._names = [names[piece] for piece in self._pieces.sorted]
 
-    def _forms(self, piece: bytes) -> set[bytes]:
-        forms = {piece, *inside_base64(piece)}
+    def _forms(self, text: str) -> set[bytes]:
+        piece = encoded(text)
+        forms = {piece, *encodings(text)}
         # A secret may itself hold what looks like an escape, and the search will undo that too.
         plain = self._escapes.undo(piece)
         if len(plain) >= min(len(piece), _SHORTEST_UNESCAPED):
@@ -117,33 +96,38 @@ class Search:
             forms.add(piece.replace(b"\\", b"\\\\"))
         return forms
 
+    def _find(self, data: bytes) -> list[Match]:
+        matches = []
+        for index, start, end in self._pieces.find(data.lower()):
+            name: str | None = self._names_in_any_case[self._pieces.sorted[index]]
+            if end - start < SHORTEST_PART:  # in another case, that would be some other word
+                name = self._names.get(data[start:end])
+            if name is not None:
+                matches.append(Match(start, end, name))
+        return matches
+
     def finds_any(self, data: bytes) -> bool:
         undone = self._escapes_but_backslashes.undo(data)
-        if self._pieces.find(undone.replace(b"\\", b"")):
+        if self._find(undone.replace(b"\\", b"")):
             return True
         # Undoing may have broken a piece that was there as it stood.
-        return (undone != data or self._has_backslash) and bool(self._pieces.find(data))
+        return (undone != data or self._has_backslash) and bool(self._find(data))
 
-    def scan(self, data: bytes, *, is_last: bool) -> Findings:
+    def scan(self, data: bytes, *, is_last: bool) -> Progress:
         settled = len(data) if is_last else self._escapes.unfinished_from(data)
         found = self._escapes.find(data)
         while found and found[-1][2] > settled:  # more bytes may make it another escape
             settled = min(settled, found.pop()[1])
         view = Unescaped(data[:settled], found, self._escapes.meanings)
-        spans = [
-            Span(start, end, self._names[index])
-            for index, start, end in self._pieces.find(data, overlapping=True)
-        ]
+        matches = self._find(data)
         if found:
-            spans += [
-                Span(view.origin(start)[0], view.origin(end - 1)[1], self._names[index])
-                for index, start, end in self._pieces.find(view.plain, overlapping=True)
-            ]
+            for start, end, name in self._find(view.plain):
+                matches.append(Match(view.origin(start)[0], view.origin(end - 1)[1], name))
         undecided = len(data)
         if not is_last:
-            in_view = view.origin(self._pieces.unfinished_from(view.plain))[0]
-            undecided = min(in_view, self._pieces.unfinished_from(data))
-        return Findings(sorted(spans), undecided, view)
+            in_view = view.origin(self._pieces.unfinished_from(view.plain.lower()))[0]
+            undecided = min(in_view, self._pieces.unfinished_from(data.lower()))
+        return Progress(sorted(matches), undecided, view)
 
 
 @functools.lru_cache(maxsize=2)  # the console and the run each mask the same secrets

@@ -15,6 +15,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from nox_tiers.system.masking import Masker
+from nox_tiers.system.secret_patterns import Patterns, plain_finder
 
 SECRET = 's3cr3t/+ &<é>"-value'
 
@@ -257,3 +258,45 @@ def test_a_secret_is_masked_at_each_place_where_a_large_chunk_may_end(name):
     for cut in range(len(spelled) + 1):
         chunks = [filler + spelled[:cut], spelled[cut:] + filler, filler]
         assert b"".join(Masker({"K": secret}).chunks(chunks)) == filler + b"***" + filler * 2
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        str.upper,
+        str.lower,
+        str.swapcase,
+        str.title,
+        lambda text: text.encode().hex(),
+        lambda text: text.encode().hex().upper(),
+        lambda text: text.encode().hex(" "),
+        lambda text: text.encode().hex(":"),
+        lambda text: quote(text.upper()),
+    ],
+)
+@pytest.mark.parametrize("secret", [BODY, "hunTer2", "päss/wörd-19"])
+def test_hex_and_a_change_of_case_are_masked(secret, change):
+    assert Masker({"K": secret}).text(f"<{change(secret)}>") == "<***>"
+
+
+def test_a_very_short_secret_is_masked_only_in_its_own_case():
+    assert Masker({"K": "Name"}).text("Name name") == "*** name"
+
+
+@pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be"])
+def test_utf16_in_a_programs_output_is_masked(encoding):
+    masked = b"".join(Masker({"K": BODY}).chunks([f"key {BODY} end".encode(encoding)]))
+    assert re.fullmatch(r"key \W{2} end", masked.decode(encoding))
+
+
+@pytest.mark.parametrize("overlapping", [True, False])
+@given(
+    patterns=st.sets(st.text("ab\\", min_size=1, max_size=10).map(str.encode), min_size=1),
+    data=st.text("ab\\c", max_size=60).map(str.encode),
+)
+@settings(max_examples=50, deadline=None)
+def test_the_search_without_the_library_finds_the_same(patterns, data, overlapping):
+    library = Patterns(patterns, overlapping=overlapping)
+    plain = plain_finder(library.sorted, overlapping=overlapping)
+    data += min(patterns) + max(patterns)
+    assert sorted(plain(data)) == sorted(library.find(data))

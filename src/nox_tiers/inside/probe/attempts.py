@@ -6,6 +6,7 @@ import os
 from collections.abc import Generator
 from pathlib import Path
 from time import time  # bound now: a test may patch the clock
+from traceback import walk_tb
 from typing import Any
 
 import pytest
@@ -14,17 +15,21 @@ from .events import Events
 
 _FINAL = ("passed", "failed", "skipped")  # plugins give any other outcome before a rerun
 _COUNTED_AS = {"failed": "failed", "skipped": "skipped", "xfailed": "skipped"}
+_NOT_CLEARED = "This came from the teardown of a shared fixture, which no retry of one test clears."
 
 
 class Attempts:
     def __init__(self, settings: dict[str, Any], events: Events) -> None:
-        self._events, self._pid = events, os.getpid()
+        self._events = events
+        self._pid = os.getpid()
         self._item: pytest.Item | None = None
         self._attempt: dict[str, Any] = {}
         self._unlogged: list[pytest.TestReport] = []
+        self._shared = SharedTeardowns()
 
     def pytest_configure(self, config: pytest.Config) -> None:
         self._config = config
+        config.pluginmanager.register(self._shared)
 
     def pytest_collectreport(self, report: pytest.CollectReport) -> None:
         if report.passed or self._config.pluginmanager.has_plugin("dsession"):
@@ -39,23 +44,23 @@ class Attempts:
 
     @pytest.hookimpl(hookwrapper=True)
     def pytest_runtest_protocol(self, item: pytest.Item) -> Generator[None, Any, None]:
-        self._item, self._unlogged = item, []
+        self._item = item
+        self._unlogged = []
         self._begin(item)
         outcome = yield
         self._item = None
         if outcome.excinfo is not None or not self._attempt["outcome"]:
             return  # it was interrupted, or --setup-only called no test
-        if self._attempt["outcome"] == "passed":
+        if self._attempt["outcome"] != "failed":
             for report in self._unlogged:  # the `flaky` plugin hides the failures that it retries
-                failed = {"outcome": "failed", "retried": True, **self._failure(report)}
-                self._events.record(attempt={**self._attempt, **failed})
+                self._events.record(attempt={**self._attempt, **self._retried(report)})
         self._events.record(attempt={**self._attempt, "ended": time()})
 
     @pytest.hookimpl(hookwrapper=True, tryfirst=True)
     def pytest_runtest_makereport(self) -> Generator[None, Any, None]:
         outcome = yield
-        if outcome.excinfo is None and (report := outcome.get_result()).failed:
-            self._unlogged.append(report)
+        if outcome.excinfo is None and outcome.get_result().failed:
+            self._unlogged.append(outcome.get_result())
 
     # Last, since pytest fails the parent of a failed subtest only while it prints the report.
     @pytest.hookimpl(trylast=True)
@@ -70,8 +75,8 @@ class Attempts:
         self._unlogged = [each for each in self._unlogged if each is not report]
         attempt["seconds"] = round(attempt["seconds"] + report.duration, 4)
         if report.outcome not in _FINAL:
-            attempt.update(self._failure(report), outcome="failed", retried=True)
-            self._events.record(attempt=attempt)
+            attempt.update(self._retried(report))
+            self._events.record(attempt={**attempt, "ended": time()})
             self._begin(self._item)
         elif report.failed:
             self._fail(report)
@@ -112,6 +117,15 @@ class Attempts:
         else:
             self._attempt.update(self._failure(report), outcome="failed")
 
+    def _retried(self, report: pytest.TestReport) -> dict[str, Any]:
+        """A failure after which a plugin ran the test again."""
+        attempt = {**self._failure(report), "outcome": "failed", "own": "failed", "retried": True}
+        attempt.update(counted={}, reasons=[])
+        if self._shared.failed_in(report):
+            attempt["retried"] = False
+            attempt["failure"] += f"\n\n{_NOT_CLEARED}"
+        return attempt
+
     def _failure(self, report: pytest.TestReport) -> dict[str, Any]:
         crash = getattr(report.longrepr, "reprcrash", None)
         message = crash.message if crash else report.longreprtext
@@ -127,11 +141,55 @@ class Attempts:
         return failure
 
 
+class SharedTeardowns:
+    """Finds the failures that come from the end of a fixture that several tests share.
+
+    pytest blames the test that happens to run then. Its retry does not repeat what the others did
+    with the fixture, and may not use it at all."""
+
+    def __init__(self) -> None:
+        self._own_fixtures: set[object] = set()
+        self._has_ended_one = False
+        self._setup_has_failed = False
+        self._reports: list[pytest.TestReport] = []
+
+    def failed_in(self, report: pytest.TestReport) -> bool:
+        return any(report is each for each in self._reports)
+
+    @pytest.hookimpl(hookwrapper=True)
+    def pytest_fixture_setup(self, fixturedef: Any) -> Generator[None, Any, None]:
+        if fixturedef.scope == "function":
+            self._own_fixtures.add(getattr(fixturedef.func, "__code__", None))
+        outcome = yield
+        if outcome.excinfo:
+            self._setup_has_failed = True
+
+    def pytest_fixture_post_finalizer(self, fixturedef: Any) -> None:
+        if fixturedef.scope != "function":
+            self._has_ended_one = True
+
+    @pytest.hookimpl(hookwrapper=True, tryfirst=True)
+    def pytest_runtest_makereport(self, call: pytest.CallInfo[None]) -> Generator[None, Any, None]:
+        outcome = yield
+        # A fixture with parameters ends in the setup of the first test with the next one.
+        may_be_shared = self._has_ended_one and not self._setup_has_failed
+        if may_be_shared and call.excinfo and not outcome.excinfo:
+            passed_through = {frame.f_code for frame, _ in walk_tb(call.excinfo.tb)}
+            if passed_through.isdisjoint(self._own_fixtures):
+                self._reports.append(outcome.get_result())
+        self._has_ended_one = False
+        self._setup_has_failed = False
+
+
 def _skip_reason(report: pytest.TestReport | pytest.CollectReport) -> str:
+    prefix = ""
+    text = ""
     if hasattr(report, "wasxfail"):
-        prefix, text = "xfail: ", report.wasxfail
-    else:
-        prefix, text = "", report.longrepr[2] if isinstance(report.longrepr, tuple) else ""
+        prefix = "xfail: "
+        text = report.wasxfail
+    elif isinstance(report.longrepr, tuple):
+        text = report.longrepr[2]
     for label in ("Skipped: ", "reason: "):
-        text = text[len(label) :] if text.startswith(label) else text
+        if text.startswith(label):
+            text = text[len(label) :]
     return prefix + (text.strip().partition("\n")[0].strip() or "no reason given")

@@ -1,78 +1,51 @@
-"""A crashed xdist worker costs one failed test, whichever way the tests are shared out."""
+"""An xdist worker that crashes costs one failed test. One that fails on its way out is recorded."""
 
 from __future__ import annotations
 
-import contextlib
+import signal
+import subprocess
+from collections.abc import Generator
+from time import monotonic
 from typing import Any
 
 import pytest
 
+from . import private_api
 from .events import Events
+
+# xdist kills a worker that takes this long to exit. On Windows that shows as exit code 1.
+_XDIST_PATIENCE_SECONDS = 10
+_KILLED = -signal.SIGKILL if hasattr(signal, "SIGKILL") else 1
 
 
 class Crashes:
     def __init__(self, settings: dict[str, Any], events: Events) -> None:
         self._events = events
+        self._workers: dict[str, subprocess.Popen[bytes]] = {}
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_xdist_make_scheduler(self, config: pytest.Config, log: Any) -> Any:
-        from xdist import scheduler  # type: ignore[import-untyped]
-
-        name = {
-            "loadgroup": "LoadGroupScheduling",
-            "loadscope": "LoadScopeScheduling",
-            "loadfile": "LoadFileScheduling",
-        }.get(config.option.dist)
-        if not name:
-            return None
-        return type(name, (_SurvivesCrashes, getattr(scheduler, name)), {})(config, log)
+        return private_api.scheduler_that_survives_crashes(config, log)
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_configure_node(self, node: Any) -> None:
-        send = node.sendcommand
-
-        def send_unless_dead(name: str, **arguments: object) -> None:
-            # A scheduler may write to a worker before it hears of its death, and xdist would then
-            # abort the run. The news follows, and the scheduler shares that work out again.
-            with contextlib.suppress(OSError):
-                send(name, **arguments)
-
-        node.sendcommand = send_unless_dead
+        private_api.ignore_sends_to_the_dead(node)
+        if process := private_api.process_of(node.gateway):
+            self._workers[node.gateway.id] = process
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
-        if str(report.when) == "???":  # how xdist marks the report of a crash
-            self._events.record(
-                crashed=report.node.gateway.id,
-                reason=report.longreprtext,
-                retried=not report.failed,
-            )
-
-
-class _SurvivesCrashes:
-    """xdist's schedulers by scope hand a crashed test to the next worker, and can then hang."""
-
-    assigned_work: dict[Any, dict[str, dict[str, bool]]]
-    registered_collections: dict[Any, Any]
-
-    def remove_node(self, node: Any) -> str | None:
-        workload, crashed = self.assigned_work[node], None
-        for scope, tests in list(workload.items()):
-            if crashed is None:
-                crashed = next((test for test, done in tests.items() if not done), None)
-                if crashed:
-                    tests[crashed] = True
-            if all(tests.values()):
-                del workload[scope]
-        super().remove_node(node)  # type: ignore[misc]
-        return crashed
-
-    def _reschedule(self, node: Any) -> None:
-        if node not in self.registered_collections:  # a replacement that is still collecting
+        if report.when in ("setup", "call", "teardown") or not hasattr(report, "node"):
             return
-        super()._reschedule(node)  # type: ignore[misc]
-        # A worker starts a test only once it knows the next one, or that there is none.
-        while not node.shutting_down and self._pending(node) < 2:
-            super()._reschedule(node)  # type: ignore[misc]
+        worker = report.node.gateway.id  # xdist made this report up, for a crash
+        self._workers.pop(worker, None)
+        self._events.record(crashed=worker, reason=report.longreprtext, retried=not report.failed)
 
-    def _pending(self, node: Any) -> int:
-        return self._pending_of(self.assigned_work[node])  # type: ignore[attr-defined,no-any-return]
+    @pytest.hookimpl(hookwrapper=True)
+    def pytest_sessionfinish(self) -> Generator[None, None, None]:
+        began = monotonic()
+        yield  # here xdist waits for its workers
+        lost_patience = monotonic() - began >= _XDIST_PATIENCE_SECONDS
+        for worker, process in self._workers.items():
+            code = process.poll()
+            if code and not (lost_patience and code == _KILLED):
+                self._events.record(worker_exits={worker: code})

@@ -12,7 +12,8 @@ import pytest
 
 class Events:
     def __init__(self, folder: Path, root: Path) -> None:
-        self.folder, self.root = folder, root
+        self.folder = folder
+        self.root = root
         self.worker = os.environ.get("PYTEST_XDIST_WORKER", "")
         flags = os.O_WRONLY | os.O_CREAT | os.O_APPEND
         self._file = os.open(folder / f"events-{os.getpid()}.jsonl", flags)

@@ -18,7 +18,8 @@ from .events import Events
 
 class Hangs:
     def __init__(self, settings: dict[str, Any], events: Events) -> None:
-        self._events, self._limit = events, settings["test_timeout"]
+        self._events = events
+        self._limit = settings["test_timeout"]
         self._deadline = settings["deadline"]
         self._stack = Path(settings["stacks"], f"stack-{os.getpid()}").open("a")  # noqa: SIM115
         # nox-tiers writes this when the current test has run out of time.
@@ -55,7 +56,8 @@ class Hangs:
         outcome = yield
         if self._limit and self._notice.exists():  # even if the test caught our exception
             report = outcome.get_result()
-            report.outcome, report.longrepr = "failed", self._notice.read_text(encoding="utf-8")
+            report.outcome = "failed"
+            report.longrepr = self._notice.read_text(encoding="utf-8")
             self._notice.unlink()
             self._raised = False
 

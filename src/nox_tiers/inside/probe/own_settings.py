@@ -13,15 +13,19 @@ from typing import Any
 
 import pytest
 
+from . import private_api
 from .events import Events
 
 # pytest's own groups of options that change only how a run is shown, or where its tests run.
 _HARMLESS_GROUPS = ("terminal reporting", "xdist")
 # These show more, stop sooner or are stricter. No failure can become a pass through them.
 _HARMLESS = {"capture", "maxfail", "strict_markers", "basetemp", "setupshow", "cov_report"}
+_HARMLESS |= {"quiet"}  # `-q` also sets this value, which belongs to no option
 
 
-def yield_to_the_project(config: pytest.Config, args: list[str], settings: dict[str, Any]) -> None:
+def yield_to_the_project(
+    config: pytest.Config, parser: pytest.Parser, args: list[str], settings: dict[str, Any]
+) -> None:
     """Move the tier's defaults before `addopts`, since the last of two options wins."""
     for words in settings["defaults"]:
         first = len(args) - len(config.invocation_params.args)
@@ -29,25 +33,37 @@ def yield_to_the_project(config: pytest.Config, args: list[str], settings: dict[
         start = next((i for i in places if args[i : i + len(words)] == words), None)
         if start is not None:
             del args[start : start + len(words)]
-            if not config._parser.parse_known_and_unknown_args(words)[1]:  # or its plugin is off
+            if not parser.parse_known_and_unknown_args(words)[1]:  # or its plugin is off
                 args[:0] = words
     sources = getattr(config.known_args_namespace, "cov_source", [])
     if settings["adds_coverage"] and len(sources) > 1:
         sources.remove(True)  # our bare --cov would cancel the project's --cov=PACKAGE
 
 
+def move_cache(config: pytest.Config, folder: Path) -> None:
+    """Not with `-o cache_dir`, which is an unknown key under `-p no:cacheprovider`."""
+    getini = config.getini
+
+    def with_our_cache(name: str) -> Any:
+        return str(folder) if name == "cache_dir" else getini(name)
+
+    config.getini = with_our_cache  # type: ignore[method-assign]
+
+
 class OwnSettings:
-    def __init__(self, settings: dict[str, Any], events: Events) -> None:
-        self._settings, self._events = settings, events
+    def __init__(self, settings: dict[str, Any], events: Events, parser: pytest.Parser) -> None:
+        self._settings = settings
+        self._events = events
+        self._parser = parser
 
     @pytest.hookimpl(hookwrapper=True, tryfirst=True)
     def pytest_cmdline_main(self, config: pytest.Config) -> Generator[None, None, None]:
         # A whole run starts with an empty cache, as in CI, or `--lf` in addopts would shrink it.
         cache = self._events.folder / "pytest-cache"
-        config._inicache["cache_dir"] = str(cache)
+        move_cache(config, cache)
         if not self._events.worker:
             changed = self._changed_from_outside(config)
-            junit = config._parser.parse_known_args(self._committed(config)).xmlpath
+            junit = self._parser.parse_known_args(self._committed(config)).xmlpath
             self._events.record(changed=changed, junit=junit)
             if changed and Path(self._settings["pytest_cache"]).is_dir():
                 shutil.copytree(self._settings["pytest_cache"], cache / "v")
@@ -55,8 +71,9 @@ class OwnSettings:
 
     def pytest_sessionfinish(self, session: pytest.Session) -> None:
         config = session.config
-        files = [vars(each).get("__file__") for each in list(sys.modules.values()) if _plain(each)]
-        files += [vars(each).get("__file__") for each in config.pluginmanager._conftest_plugins]
+        # Of several conftests outside any package, only the last is in `sys.modules`.
+        modules = [*sys.modules.values(), *config.pluginmanager.get_plugins()]
+        files = [vars(each).get("__file__") for each in modules if _plain(each)]
         installed = (sys.prefix, sys.base_prefix, str(Path(self._settings["home"]).parent))
         own = {file for file in files if isinstance(file, str) and not file.startswith(installed)}
         self._events.record(loaded=sorted(own), config=config.inipath and str(config.inipath))
@@ -69,7 +86,8 @@ class OwnSettings:
 
     def _changed_from_outside(self, config: pytest.Config) -> list[str]:
         """The options that pytest's parser reads otherwise for the caller's words."""
-        settings, parser = self._settings, config._parser
+        settings = self._settings
+        parser = self._parser
         passed = os.environ.get("PYTEST_ADDOPTS", "") if settings["passed_addopts"] else ""
         if not (passed or settings["given"]):
             return []
@@ -77,32 +95,33 @@ class OwnSettings:
         without = vars(parser.parse_known_args([*committed, *settings["own"]]))
         words = [*committed, *shlex.split(passed), *settings["own"], *settings["given"]]
         actual = vars(parser.parse_known_args(words))
-        # Coverage that nobody asked for has no floor, so asking for it can hide nothing.
-        groups = _HARMLESS_GROUPS if without.get("cov_source") else (*_HARMLESS_GROUPS, "cov")
-        harmless = _HARMLESS | {
-            option.dest for g in groups for option in parser.getgroup(g).options
-        }
-        every_group = [*parser._groups, parser._anonymous]
-        flags = {o.dest: o.names()[0] for group in every_group for o in group.options if o.names()}
+        groups = list(_HARMLESS_GROUPS)
+        if not without.get("cov_source"):  # with no floor, asking for coverage can hide nothing
+            groups.append("cov")
+        harmless = set(_HARMLESS)
+        for group in groups:
+            harmless.update(option.dest for option in parser.getgroup(group).options)
         if "--strict-markers" in settings["given"]:  # pytest 9 turns it into `-o strict_markers`
             for values in (without, actual):
                 overrides = values["override_ini"] or []
                 values["override_ini"] = [o for o in overrides if o != "strict_markers=true"]
-        flags["file_or_dir"] = "a path"
-        # `-q` also sets a value that belongs to no option.
-        changed = [name for name in flags if without.get(name) != actual.get(name)]
-        return [flags[name] for name in changed if name not in harmless]
+        flags = {**private_api.flags_by_destination(parser), "file_or_dir": "a path"}
+        changed = []
+        for name in {**without, **actual}:
+            if name not in harmless and without.get(name) != actual.get(name):
+                changed.append(flags.get(name, name))
+        return changed
 
     def _save_coverage(self, config: pytest.Config) -> None:
         """Beside the project's own reports, and with its own settings."""
-        controller = getattr(config.pluginmanager.getplugin("_cov"), "cov_controller", None)
-        if not controller or config.option.collectonly:
+        coverage = private_api.coverage_of(config)
+        if not coverage or config.option.collectonly:
             return
         from coverage import CoverageException
 
         with contextlib.suppress(CoverageException):  # nothing was measured
             target = Path(self._settings["evidence"], "coverage.json")
-            controller.cov.json_report(outfile=str(target), ignore_errors=True)
+            coverage.json_report(outfile=str(target), ignore_errors=True)
 
 
 def _plain(module: object) -> bool:

@@ -30,22 +30,23 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 # A wrapper, since pytest-cov reads its options in this same hook, and asks to be first.
 @pytest.hookimpl(hookwrapper=True, tryfirst=True)
 def pytest_load_initial_conftests(
-    early_config: pytest.Config, args: list[str]
+    early_config: pytest.Config, parser: pytest.Parser, args: list[str]
 ) -> Generator[None, None, None]:
     if path := early_config.known_args_namespace.tiers_probe:
-        _start(early_config, args, Path(path))
+        _start(early_config, parser, args, Path(path))
     yield
 
 
-def _start(config: pytest.Config, args: list[str], path: Path) -> None:
+def _start(config: pytest.Config, parser: pytest.Parser, args: list[str], path: Path) -> None:
     settings = json.loads(path.read_bytes())
     if sys.platform == "win32":  # there a run is stopped by Ctrl-Break, which would skip the report
         signal.signal(signal.SIGBREAK, signal.default_int_handler)
     events = Events(path.parent, Path(settings["root"]))
     if events.worker:
         _move_home(settings["home"], f"{settings['home']}-{events.worker}")
-    yield_to_the_project(config, args, settings)
-    for part in (OwnSettings, Selection, Attempts, Crashes, Hangs):
+    yield_to_the_project(config, parser, args, settings)
+    config.pluginmanager.register(OwnSettings(settings, events, parser))
+    for part in (Selection, Attempts, Crashes, Hangs):
         config.pluginmanager.register(part(settings, events))
     config.pluginmanager.register(ScratchKeeper(settings, path.parent, events.id_of))
     if settings["choice"]:

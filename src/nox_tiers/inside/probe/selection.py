@@ -11,22 +11,21 @@ from pathlib import Path
 from typing import Any
 
 import pytest
-from _pytest.mark.expression import Expression
 
 from .events import Events
-from .ids import containers_of
+from .ids import containers_of, lies_in
+from .private_api import markers_match
 
 SLOW_SECONDS = 0.5
 
 
 def weigh(units: Mapping[str, Sequence[str]], durations: Mapping[str, float]) -> dict[str, int]:
     """Microseconds for each unit of tests: whole numbers add up alike on every machine."""
-    known = {
-        test: round(durations[test] * 1e6) + 1
-        for tests in units.values()
-        for test in tests
-        if test in durations
-    }
+    known = {}
+    for tests in units.values():
+        for test in tests:
+            if test in durations:
+                known[test] = round(durations[test] * 1e6) + 1
     usual = sum(known.values()) // len(known) if known else 1
     return {unit: sum(known.get(test, usual) for test in tests) for unit, tests in units.items()}
 
@@ -43,7 +42,8 @@ def split(weights: Mapping[str, int], total: int) -> dict[str, int]:
 
 class Selection:
     def __init__(self, settings: dict[str, Any], events: Events) -> None:
-        self._settings, self._events = settings, events
+        self._settings = settings
+        self._events = events
         self._selection: list[str] | None = None
 
     def pytest_ignore_collect(self, collection_path: Path) -> bool | None:
@@ -87,7 +87,8 @@ class Selection:
             self._events.record(markers=markers)
 
     def _arranged(self, items: list[pytest.Item], config: pytest.Config) -> list[pytest.Item]:
-        settings, id_of = self._settings, self._events.id_of
+        settings = self._settings
+        id_of = self._events.id_of
         unit_of = {item: self._unit(item) for item in items}
         units: dict[str, list[str]] = {}
         for item, unit in unit_of.items():
@@ -113,19 +114,20 @@ class Selection:
 
     def _dropped(self, items: list[pytest.Item], expression: str) -> dict[str, object] | None:
         """Why `-m` left nothing, and the other tiers whose paths and markers take these tests."""
-        if any(_matches(expression, item) for item in items):
-            return None  # something else dropped them
-        tiers = [
-            name
-            for name, paths, markers in self._settings["other_tiers"]
-            if any(self._lies_in(item, paths) and _matches(markers, item) for item in items)
-        ]
+        if any(markers_match(expression, _markers(item)) is not False for item in items):
+            return None  # something else dropped them, or pytest does not tell
+        tiers = []
+        for name, paths, markers in self._settings["other_tiers"]:
+            if any(self._is_selected(item, paths, markers) for item in items):
+                tiers.append(name)
         named = set(re.findall(r"\w+", expression))
         markers = sorted({name for item in items for name in _markers(item)} & named)
         return {"tests": len(items), "expression": expression, "markers": markers, "tiers": tiers}
 
-    def _lies_in(self, item: pytest.Item, paths: list[str]) -> bool:
-        return "." in paths or not set(paths).isdisjoint(containers_of(self._events.id_of(item)))
+    def _is_selected(self, item: pytest.Item, paths: list[str], markers: str | None) -> bool:
+        if not any(lies_in(self._events.id_of(item), path) for path in paths):
+            return False
+        return not markers or bool(markers_match(markers, _markers(item)))
 
     def _unit(self, item: pytest.Item) -> str:
         """What must stay in one process: an `xdist_group`, or else the test alone."""
@@ -138,12 +140,6 @@ class Selection:
 
 def _markers(item: pytest.Item) -> list[str]:
     return [mark.name for mark in item.iter_markers()]
-
-
-def _matches(expression: str | None, item: pytest.Item) -> bool:
-    names = _markers(item)
-    matcher: Any = lambda name, **_: name in names  # noqa: E731
-    return not expression or Expression.compile(expression).evaluate(matcher)
 
 
 def _refuse_unknown_markers(config: pytest.Config) -> None:

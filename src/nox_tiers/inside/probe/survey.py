@@ -17,6 +17,10 @@ from typing import TYPE_CHECKING, Any
 
 import pytest
 
+from .ids import lies_in
+from .own_settings import move_cache
+from .private_api import keywords_restorer
+
 if TYPE_CHECKING:
     from collections.abc import Generator, Iterable
 
@@ -39,24 +43,21 @@ def pytest_load_initial_conftests(
     if hasattr(given, "no_cov"):  # pytest-cov would write its reports into the checkout
         given.no_cov = True
         args.append("--no-cov")
+    move_cache(early_config, Path(given.tiers_survey).with_name("cache"))  # out of the checkout
     early_config.pluginmanager.register(survey)
     yield
-
-
-def _holds(path: str, test: str) -> bool:
-    """Whether a folder, a file or a test's id stands for this test."""
-    return path in (".", test) or test.startswith((f"{path}/", f"{path}::", f"{path}["))
 
 
 def _outermost(paths: Iterable[str]) -> list[str]:
     """Given a folder and a file in it, some versions of pytest collect only the file."""
     files = list(dict.fromkeys(path.partition("::")[0] for path in paths))
-    return [file for file in files if not any(_holds(o, file) for o in files if o != file)]
+    return [file for file in files if not any(lies_in(file, o) for o in files if o != file)]
 
 
 class Survey:
     def __init__(self, file: Path) -> None:
-        self._folder, self._root = file.parent, Path.cwd()
+        self._folder = file.parent
+        self._root = Path.cwd()
         self._questions: list[dict[str, Any]] = json.loads(file.read_bytes())
         self._names: dict[str, str] = {}
         self._errors: dict[str, str] = {}
@@ -67,8 +68,6 @@ class Survey:
     @pytest.hookimpl(trylast=True)
     def pytest_configure(self, config: pytest.Config) -> None:
         self._rootpath = config.rootpath
-        if hasattr(config, "cache"):  # keep .pytest_cache out of the checkout
-            config.cache._cachedir = self._folder / "cache"
 
     @pytest.hookimpl(hookwrapper=True)
     def pytest_collection(self, session: pytest.Session) -> Generator[None, None, None]:
@@ -115,15 +114,15 @@ class Survey:
 
         def reaches(name: str) -> bool:
             """Whether a run of this selection would look at a file or a folder."""
-            near = any(_holds(path, name) or _holds(name, path) for path in paths)
-            return near and not any(_holds(path, name) for path in ignored)
+            near = any(lies_in(name, path) or lies_in(path, name) for path in paths)
+            return near and not any(lies_in(name, path) for path in ignored)
 
-        items = [each for each in items if not any(_holds(path, each[0]) for path in ignored)]
-        held = {path: [test for test, _ in items if _holds(path, test)] for path in paths}
+        items = [each for each in items if not any(lies_in(each[0], path) for path in ignored)]
+        held = {path: [test for test, _ in items if lies_in(test, path)] for path in paths}
         inside = {test for tests in held.values() for test in tests}
         ids = {id(item): test for test, item in items if test in inside}
         chosen = [item for test, item in items if test in inside]
-        marks = [(item, item.own_markers[:], dict(item.keywords._markers)) for item in chosen]
+        marks = [(item, item.own_markers[:], keywords_restorer(item)) for item in chosen]
         default = config.option.markexpr
         if question["markers"] is not None:
             config.option.markexpr = question["markers"]
@@ -136,8 +135,9 @@ class Survey:
             for item in chosen
         }
         config.option.markexpr = default
-        for item, own, keywords in marks:  # a hook may have marked it for this selection alone
-            item.own_markers[:], item.keywords._markers = own, keywords
+        for item, own, restore_keywords in marks:  # a hook may have marked it for this one alone
+            item.own_markers[:] = own
+            restore_keywords()
         broken = any(map(reaches, self._errors))
         return {"tests": tests, "complete": not broken and all(held.values())}
 

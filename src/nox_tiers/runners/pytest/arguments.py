@@ -7,15 +7,17 @@ from pathlib import Path
 from typing import NamedTuple
 
 from nox_tiers.config.schema.tier import Settings
+from nox_tiers.inside.probe.ids import containers_of
 from nox_tiers.plan import Plan
 from nox_tiers.provision.python.environment import PROBE
 from nox_tiers.runners.base import SELECTION_CHANGED, Choice
 from nox_tiers.system.errors import UsageError
 
+_SECONDS_FOR_A_WORKER = 2
 _JUNIT = ("--junitxml", "--junit-xml")
 _WORKERS = ("-n", "--numprocesses")
-# For `--plan`, which may not start pytest: options that are expected to leave the run whole.
-# In a run the probe asks pytest's own parser.
+# Options that leave the run whole. This is only a forecast, for `--plan` and `--cached`, which do
+# not start pytest. In a run the probe asks pytest's own parser; a test holds the two together.
 _NEUTRAL_FLAGS = {
     *("--verbose", "--quiet", "--exitfirst", "--showlocals", "--full-trace", "--no-header"),
     *("--no-summary", "--disable-warnings", "--strict-markers", "--setup-show"),
@@ -53,7 +55,8 @@ class _Argument(NamedTuple):
 
 
 def command_line(plan: Plan, choice: Choice) -> CommandLine:
-    root, settings, options, workers = plan.root, plan.settings, plan.options, plan.workers
+    settings = plan.settings
+    options = plan.options
     arguments = list(_parse(options.runner_args))
     used = {argument.option: argument.value for argument in arguments}
     if {"--pdb", "--trace"} & used.keys() and not options.interactive:
@@ -62,18 +65,13 @@ def command_line(plan: Plan, choice: Choice) -> CommandLine:
         raise UsageError("--shard and --splits would split the tests twice.", "Drop one of them.")
 
     rerun = (choice.only or []) if settings.paths and not choice.collect_all else []
-    given = sorted({test.partition("::")[0] for test in rerun})
-    has_paths, paths = bool(given), []
-    for before, argument in itertools.pairwise([_Argument("", "", []), *arguments]):
-        path = None if argument.option else _test_path(argument.value, root, options.cwd)
-        if path and (_takes_no_more(before) or _holds_tests(root / path.partition("::")[0])):
-            given.append(path)
-            paths.append(path)
-            has_paths = True
-        elif argument.option not in _JUNIT:
-            given += argument.words
+    rerun_files = sorted({test.partition("::")[0] for test in rerun})
+    words, paths = _callers_words(plan, arguments)
+    given = [*rerun_files, *words]
 
-    own, defaults = ["pytest", "-p", PROBE], []
+    own = ["pytest", "-p", PROBE]
+    defaults = []
+    workers = plan.workers
     chosen = next((used[option] for option in _WORKERS if option in used), None)
     if chosen is not None:
         workers = max(1, int(chosen)) if chosen.isdecimal() else max(2, workers)
@@ -87,8 +85,9 @@ def command_line(plan: Plan, choice: Choice) -> CommandLine:
         own += ["--reruns", str(plan.retries)]
     elif plan.retries:
         defaults.append(["--reruns", str(plan.retries)])
-    own += [word for words in defaults for word in words]
-    own += [*_selection(settings, has_paths), *settings.args]
+    for default in defaults:
+        own += default
+    own += [*_selection(settings, bool(rerun_files or paths)), *settings.args]
     expected = [*arguments, *_parse(_passed_addopts(plan))]
     looks_narrowed = not all(
         _is_neutral(each) or _is_free_coverage(each, plan) for each in expected
@@ -107,6 +106,54 @@ def decisive_words(plan: Plan) -> list[str]:
     """Those of the caller's arguments that may change which tests run, or how they end."""
     arguments = _parse(command_line(plan, Choice()).given)
     return [word for each in arguments if not _is_neutral(each) for word in each.words]
+
+
+def useful_workers(plan: Plan, choice: Choice, paths: Sequence[str]) -> int:
+    """Each worker starts a Python and collects every test, so little work gets few of them.
+
+    `paths` are those that the caller named. A number that was asked for by name stands."""
+    is_part = plan.options.affected or choice.only or paths
+    may_shrink = is_part or (plan.settings.workers == "auto" and not plan.in_ci)
+    if plan.workers == 1 or plan.options.workers or plan.options.shard or not may_shrink:
+        return plan.workers
+    seconds = _expected_seconds(plan, choice, choice.only or paths)
+    if seconds is None:
+        return plan.workers
+    return max(1, min(plan.workers, len(seconds), int(sum(seconds) / _SECONDS_FOR_A_WORKER)))
+
+
+def _expected_seconds(plan: Plan, choice: Choice, named: Sequence[str]) -> list[float] | None:
+    """For each test that is to run, as far as earlier runs tell."""
+    if choice.left_out_tests:
+        left_out = set(choice.left_out_tests)
+        return [taken for test, taken in choice.seconds.items() if test not in left_out]
+    named = named or plan.settings.paths or []
+    wanted = set(named)
+    unknown = set(named)
+    seconds = []
+    for test, taken in choice.seconds.items():
+        found = wanted.intersection([".", *containers_of(test)])
+        if found:
+            unknown -= found
+            seconds.append(taken)
+    is_one_file = len(named) == 1 and ".py" in named[0] and named != plan.settings.paths
+    if is_one_file:  # a new one is most likely small, and the next run will know
+        return seconds
+    return seconds if named and not unknown else None
+
+
+def _callers_words(plan: Plan, arguments: list[_Argument]) -> tuple[list[str], list[str]]:
+    """What pytest gets of them, and the paths among that, as seen from the project's root."""
+    words = []
+    paths = []
+    for before, argument in itertools.pairwise([_Argument("", "", []), *arguments]):
+        path = None if argument.option else _test_path(argument.value, plan.root, plan.options.cwd)
+        if path and (_takes_no_more(before) or _holds_tests(plan.root / path.partition("::")[0])):
+            words.append(path)
+            paths.append(path)
+        elif argument.option not in _JUNIT:
+            words += argument.words
+    return words, paths
 
 
 def _passed_addopts(plan: Plan) -> list[str]:

@@ -1,5 +1,6 @@
 """Reading back what the pytest probe recorded."""
 
+import time
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
@@ -7,6 +8,9 @@ import msgspec
 
 from nox_tiers.runners.outcome import CaseOutcome
 from nox_tiers.system.console import ignoring
+
+# A test that has run for no longer than this, or than a tenth of the tier's limit, is not stuck.
+_PATIENCE_SECONDS = 10
 
 
 class Started(msgspec.Struct, frozen=True, kw_only=True):
@@ -26,6 +30,7 @@ class Finished(Started, frozen=True, kw_only=True):
     """What pytest counts beside that: subtests, or a file that cannot be collected."""
     reasons: list[str] = []
     retried: bool = False
+    """All that failed in it was run again."""
     seconds: float = 0
     ended: float | None = None
     message: str = ""
@@ -54,6 +59,7 @@ class Event(msgspec.Struct):
     crashed: str | None = None
     retried: bool = False
     reason: str = ""
+    worker_exits: dict[str, int] = {}
     changed: list[str] | None = None
     junit: str | None = None
     loaded: list[str] = []
@@ -64,7 +70,8 @@ class EventReader:
     """It can be asked again while pytest runs."""
 
     def __init__(self, folder: Path) -> None:
-        self._folder, self._decoder = folder, msgspec.json.Decoder(Event)
+        self._folder = folder
+        self._decoder = msgspec.json.Decoder(Event)
         self._read: dict[Path, int] = {}
 
     def new_events(self) -> Iterator[tuple[int, Event]]:
@@ -81,10 +88,11 @@ class EventReader:
                     yield pid, self._decoder.decode(line)
 
 
-class Recording:
+class ProbeLog:
     """All that one pytest command recorded."""
 
     def __init__(self, folder: Path, killed: Mapping[Started, str] | None = None) -> None:
+        self._read_at = time.time()
         self.selection: list[str] = []
         self.assigned: list[str] = []
         self.markers: dict[str, list[str]] = {}
@@ -94,12 +102,26 @@ class Recording:
         self.junit: str | None = None
         self.loaded: set[str] = set()
         self.attempts: list[Finished] = []
+        self.worker_exits: dict[str, int] = {}
+        """The exit code of each worker that failed outside any test."""
         self._running: dict[int, Started] = {}
         self._crashes: dict[str, Event] = {}
         for pid, event in EventReader(folder).new_events():
             self._add(pid, event)
         self._fail_the_dead(killed or {})
-        self.running = [started.test for started in self._running.values()]
+        self.running = list(self._running.values())
+
+    def is_advancing(self, limit: float) -> bool:
+        """Whether tests were still finishing when it was read, and none was taking unusually long.
+
+        A worker that hangs is stuck, however many tests the others finish meanwhile."""
+        ends = [attempt.ended for attempt in self.attempts if attempt.ended]
+        if not ends:
+            return False
+        waiting_since = min((started.began for started in self.running), default=max(ends))
+        longest = max(attempt.seconds for attempt in self.attempts)
+        usual = max(2 * longest, min(limit / 10, _PATIENCE_SECONDS))
+        return self._read_at - waiting_since <= usual
 
     def _add(self, pid: int, event: Event) -> None:
         if event.started:
@@ -108,15 +130,18 @@ class Recording:
             self._running.pop(pid, None)
             self.attempts.append(event.attempt)
         elif event.selection is not None:
-            self.selection, self.assigned = event.selection, event.assigned
+            self.selection = event.selection
+            self.assigned = event.assigned
         elif event.skipped_file:
             self.skipped_files[event.skipped_file] = event.reason
         elif event.crashed:
             self._crashes[event.crashed] = event
         elif event.changed is not None:
-            self.changed, self.junit = event.changed, event.junit
+            self.changed = event.changed
+            self.junit = event.junit
         else:
             self.markers |= event.markers
+            self.worker_exits |= event.worker_exits
             self.dropped = event.dropped or self.dropped
             self.loaded.update(event.loaded, [event.config] if event.config else [])
 
@@ -124,7 +149,8 @@ class Recording:
         """A process that died in a test could not record that test's end itself."""
         for pid, started in list(self._running.items()):
             crash = self._crashes.get(started.worker)
-            if failure := killed.get(started) or (crash and crash.reason):
+            failure = killed.get(started) or (crash and crash.reason)
+            if failure:
                 del self._running[pid]
                 attempt = Finished(
                     **msgspec.structs.asdict(started),

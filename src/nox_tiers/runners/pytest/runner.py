@@ -11,21 +11,21 @@ from nox_tiers.config.options import Parser, add_run_options
 from nox_tiers.plan import Plan
 from nox_tiers.runners import coverage
 from nox_tiers.runners.base import SELECTION_CHANGED, Choice
-from nox_tiers.runners.junit import failed_names, read_report
-from nox_tiers.runners.outcome import Outcome, Span
+from nox_tiers.runners.junit import read_junit
+from nox_tiers.runners.outcome import CaseOutcome, Outcome, Results, Span
 from nox_tiers.runners.pytest import durations, probing
-from nox_tiers.runners.pytest.amend import amend_junit
-from nox_tiers.runners.pytest.arguments import command_line
-from nox_tiers.runners.pytest.events import Dropped, Recording
+from nox_tiers.runners.pytest.arguments import command_line, useful_workers
+from nox_tiers.runners.pytest.events import Dropped, ProbeLog
 from nox_tiers.runners.pytest.tally import tally
-from nox_tiers.runners.pytest.workers import paid_workers
 from nox_tiers.sandbox.enter import Sandbox
 from nox_tiers.sandbox.supervisor import Ending, Stop
 from nox_tiers.system import console, process
 from nox_tiers.system.errors import TiersError
 from nox_tiers.system.files import walk
 
-_BAD_USAGE, _NOTHING_COLLECTED = 4, 5  # pytest's exit codes
+# pytest's exit codes
+_BAD_USAGE = 4
+_NOTHING_COLLECTED = 5
 _COLLECTION_SECONDS = 900
 
 
@@ -33,8 +33,9 @@ class _Round(NamedTuple):
     """One pytest command. `--repeat` makes more, and so does a test that had to be killed."""
 
     ending: Ending
-    recording: Recording
+    log: ProbeLog
     running: list[str]
+    was_slow: bool
     rest: list[str]
     """The tests that the death of pytest's only process kept from running."""
 
@@ -53,7 +54,7 @@ class PytestRunner:
             self.narrowed = SELECTION_CHANGED
 
     def run(self, box: Sandbox, deadline: float | None) -> Outcome:
-        workers = paid_workers(self._plan, self._choice, self._line.paths)
+        workers = useful_workers(self._plan, self._choice, self._line.paths)
         if workers < self._plan.workers:
             fewer = msgspec.structs.replace(self._plan, workers=workers)
             self._line = command_line(fewer, self._choice)
@@ -67,7 +68,7 @@ class PytestRunner:
             while rounds[-1].rest:
                 rounds.append(self._round(box, len(rounds), deadline, only=rounds[-1].rest))
             last = rounds[-1]
-            if last.ending.stopped or last.ending.problem or not last.recording.assigned:
+            if last.ending.stopped or last.ending.problem or not last.log.assigned:
                 break
             if self._plan.timeout:  # each repetition has the whole limit
                 deadline = time.monotonic() + self._plan.timeout
@@ -86,86 +87,101 @@ class PytestRunner:
             end = process.tail(box.folders.log.read_text(encoding="utf-8", errors="replace"))
             session = self._plan.variant.session
             raise TiersError(f"The tests of {session} cannot be collected:\n{end}")
-        return Recording(box.folders.probe).markers
+        return ProbeLog(box.folders.probe).markers
 
     def _round(
         self, box: Sandbox, number: int, deadline: float | None, **overrides: object
     ) -> _Round:
-        folder, watchdog = box.folders.probe / f"round-{number}", None
+        folder = box.folders.probe / f"round-{number}"
         overrides["deadline"] = probing.wall_clock(deadline)
         command = probing.probed_command(box, self._line, folder, **overrides)
+        watchdog = None
         if limit := probing.test_timeout(box):
             from nox_tiers.runners.pytest.watchdog import Watchdog  # late: psutil is slow to import
 
             watchdog = Watchdog(limit, folder, box.folders.probe)
-        running: list[str] = []
+        at_the_stop: list[ProbeLog] = []  # a signal may still finish a test, or fail it
         box.supervisor.output.say(f"$ {process.quote(command)}")
         ending = box.supervisor.run(
             command,
             deadline,
             attended=self._plan.options.interactive,
             meanwhile=watchdog.look if watchdog else None,
-            before_stopping=lambda: running.extend(Recording(folder).running),
+            before_stopping=lambda: at_the_stop.append(ProbeLog(folder)),
         )
         killed = watchdog.killed if watchdog else {}
-        recording, rest = Recording(folder, killed), []
+        log = ProbeLog(folder, killed)
+        running = log.running
+        was_slow = False
+        if at_the_stop:
+            running = at_the_stop[0].running or running
+            if ending.stopped is Stop.TIMED_OUT:
+                was_slow = at_the_stop[0].is_advancing(self._plan.timeout or 0)
+        if was_slow:  # stacks would only point at a test that did nothing wrong
+            ending = ending._replace(stacks="")
+        rest = []
         if any(not started.worker for started in killed) and not ending.stopped:
-            ran = {attempt.test for attempt in recording.attempts}
-            rest = [test for test in recording.assigned if test not in ran]
+            ran = {attempt.test for attempt in log.attempts}
+            rest = [test for test in log.assigned if test not in ran]
         _keep_cache(box, folder / "pytest-cache" / "v")
-        return _Round(ending, recording, running or recording.running, rest)
+        return _Round(ending, log, [started.test for started in running], was_slow, rest)
 
     def _outcome(self, box: Sandbox, rounds: list[_Round]) -> Outcome:
-        plan, first, junit = self._plan, rounds[0].recording, box.folders.junit
-        recordings = [each.recording for each in rounds]
+        plan = self._plan
+        logs = [each.log for each in rounds]
+        first = logs[0]
         # Every shard collects every file. A skipped module counts once, in the first.
         is_first = not plan.options.shard or plan.options.shard.index == 1
         results, counts, skips = tally(
-            recordings,
-            rounds[-1].running,
-            self._choice.earlier_failures,
-            count_skipped_files=is_first,
+            logs, rounds[-1].running, self._choice.earlier_failures, count_skipped_files=is_first
         )
+        if not plan.options.repeat:
+            _show_hidden_failures(box, results)
         durations.save(plan, results, box.secrets.masker)
-        if unusual := [r for r in results.results if len(r.attempts) > 1 or len(rounds) > 1]:
-            amend_junit(junit, unusual)
-        copy = self._line.junit_copy or (plan.root / first.junit if first.junit else None)
-        if copy and junit.is_file():
-            box.secrets.masker.copy(junit, copy)
-        cases, unreadable = read_report(junit, None, from_pytest=True)
-        ending = rounds[-1].ending
-        if ending.succeeded:
-            ending = next((each.ending for each in rounds if not each.ending.succeeded), ending)
-        if ending.returncode == _NOTHING_COLLECTED:  # the counts tell that better
-            ending = ending._replace(returncode=0)
+        copies = self._finish_junit(box, results, rounds)
+        junit = read_junit([box.folders.junit])
+        failures = results.failures or Results(results=junit.results).failures
+        ending = _ending(rounds)
         measured = box.folders.evidence / "coverage.json"
         return Outcome(
             ending=ending,
             narrowed=self._how_narrowed(first),
             counts=counts,
-            failed=[result.test for result in results.failures] or failed_names(cases),
+            failed=[result.test for result in failures],
             skips=skips,
             results=results,
             coverage=coverage.merged([measured]).figure() if measured.is_file() else None,
-            unreadable=unreadable,
+            unreadable=junit.unreadable,
+            was_slow=rounds[-1].was_slow,
             refusal=self._refusal() if ending.returncode == _BAD_USAGE else [],
             why_empty=_why_empty(first.dropped) if first.dropped else None,
-            loaded=sorted({file for each in recordings for file in each.loaded}),
-            outputs=[copy] if copy else [],
-            spans=[
-                Span(attempt.test, attempt.pid, attempt.began, attempt.ended or time.time())
-                for recording in recordings
-                for attempt in recording.attempts
-                if attempt.failure and not attempt.retried
-            ],
+            loaded=sorted({file for log in logs for file in log.loaded}),
+            outputs=copies,
+            spans=_spans_of_failures(logs),
         )
 
-    def _how_narrowed(self, recording: Recording) -> str | None:
+    def _finish_junit(self, box: Sandbox, results: Results, rounds: list[_Round]) -> list[Path]:
+        """Add the attempts that pytest's file lacks, and write the copy that was asked for."""
+        junit = box.folders.junit
+        unusual = [each for each in results.results if len(each.attempts) > 1 or len(rounds) > 1]
+        if unusual:
+            from nox_tiers.runners.junit_writer import amend_junit  # late: SAX is slow to import
+
+            amend_junit(junit, unusual)
+        wanted = self._line.junit_copy or rounds[0].log.junit
+        if not wanted:
+            return []
+        copy = self._plan.root / wanted
+        if junit.is_file():
+            box.secrets.masker.copy(junit, copy)
+        return [copy]
+
+    def _how_narrowed(self, log: ProbeLog) -> str | None:
         """pytest's own parser has the last word on what the caller's arguments changed."""
-        if self._line.narrowed or recording.changed is None:
+        if self._line.narrowed or log.changed is None:
             return self.narrowed
-        if recording.changed:
-            return f"{', '.join(recording.changed)} changed its selection or how it is judged"
+        if log.changed:
+            return f"{', '.join(log.changed)} changed its selection or how it is judged"
         return None
 
     def _refusal(self) -> list[str]:
@@ -177,6 +193,41 @@ class PytestRunner:
         ]
 
 
+def _ending(rounds: list[_Round]) -> Ending:
+    ending = rounds[-1].ending
+    for each in rounds:
+        if ending.succeeded:
+            ending = each.ending
+    if ending.returncode == _NOTHING_COLLECTED:  # the counts tell that better
+        ending = ending._replace(returncode=0)
+    if ending.succeeded:  # xdist takes no notice of how a worker ends
+        for each in rounds:
+            for worker, code in each.log.worker_exits.items():
+                problem = f"The worker {worker} exited with {code}, outside any test."
+                return ending._replace(problem=problem)
+    return ending
+
+
+def _show_hidden_failures(box: Sandbox, results: Results) -> None:
+    """pytest prints no failure that was retried, even if the retry proved nothing."""
+    for result in results.failures:
+        last = result.attempts[-1].outcome
+        if last != CaseOutcome.FAILED:
+            texts = "\n".join(attempt.failure for attempt in result.attempts if attempt.failure)
+            title = f"{result.test} stays failed, though its retry {last}:"
+            box.supervisor.output.say(f"\n{title}\n{texts}")
+
+
+def _spans_of_failures(logs: list[ProbeLog]) -> list[Span]:
+    spans = []
+    for log in logs:
+        for attempt in log.attempts:
+            if attempt.failure and not attempt.retried:
+                ended = attempt.ended or time.time()
+                spans.append(Span(attempt.test, attempt.pid, attempt.began, ended))
+    return spans
+
+
 def _keep_cache(box: Sandbox, values: Path) -> None:
     kept = probing.kept_cache(box)
     shutil.rmtree(kept, ignore_errors=True)
@@ -185,9 +236,9 @@ def _keep_cache(box: Sandbox, values: Path) -> None:
 
 
 def _why_empty(dropped: Dropped) -> str:
-    marked = (
-        f", marked {', '.join(dropped.markers)}" if dropped.markers else ", with no such marker"
-    )
+    marked = ", with no such marker"
+    if dropped.markers:
+        marked = f", marked {', '.join(dropped.markers)}"
     cause = f"The markers `{dropped.expression}` dropped {console.counted(dropped.tests, 'test')}"
     if not dropped.tiers:
         return f"{cause}{marked}. No other tier selects them: pass `-m ''` to run them here."

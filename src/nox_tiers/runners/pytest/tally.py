@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from nox_tiers.runners.outcome import Attempt, CaseOutcome, Counts, Result, Results
-from nox_tiers.runners.pytest.events import Finished, Recording
+from nox_tiers.runners.pytest.events import Finished, ProbeLog
 
 
 class Tally(NamedTuple):
@@ -15,23 +15,27 @@ class Tally(NamedTuple):
 
 
 def tally(
-    recordings: Sequence[Recording],
+    logs: Sequence[ProbeLog],
     running: list[str],
     earlier: Mapping[str, Attempt],
     *,
     count_skipped_files: bool,
 ) -> Tally:
     """`earlier` holds the failures of earlier runs in which nothing was different."""
-    first = recordings[0]
+    first = logs[0]
+    recorded = [attempt for log in logs for attempt in log.attempts]
     by_test: dict[str, list[Finished]] = {}
-    for attempt in sorted((a for each in recordings for a in each.attempts), key=lambda a: a.began):
+    for attempt in sorted(recorded, key=lambda attempt: attempt.began):
         if attempt.began or attempt.test not in by_test:  # each worker reports a broken file
             by_test.setdefault(attempt.test, []).append(attempt)
-    counts, skips, results = Counter[str](), Counter[str](), []
+    counts = Counter[str]()
+    skips = Counter[str]()
+    results = []
     for test, attempts in by_test.items():
         deciding = _deciding(attempts)
         counts.update(deciding.counted)
-        counts.update([deciding.own] if deciding.own else [])
+        if deciding.own:
+            counts[deciding.own] += 1
         skips.update(deciding.reasons)
         results.append(_result(deciding, attempts, earlier.get(test)))
     if count_skipped_files:
@@ -46,9 +50,19 @@ def tally(
 
 
 def _deciding(attempts: list[Finished]) -> Finished:
-    """A failure stands unless it was retried. A test that is repeated must pass every time."""
-    failures = (each for each in attempts if each.outcome == CaseOutcome.FAILED)
-    return next((each for each in failures if not each.retried), attempts[-1])
+    """A failure stands unless its retry passed. A test that is repeated must pass every time."""
+    retried = None
+    for attempt in attempts:
+        if attempt.outcome == CaseOutcome.PASSED:
+            retried = None
+        elif attempt.outcome == CaseOutcome.SKIPPED:
+            if retried:
+                return retried
+        elif attempt.retried:
+            retried = attempt
+        else:
+            return attempt
+    return attempts[-1]
 
 
 def _result(deciding: Finished, attempts: list[Finished], earlier: Attempt | None) -> Result:
@@ -69,5 +83,4 @@ def _result(deciding: Finished, attempts: list[Finished], earlier: Attempt | Non
         line=shown.line,
         message=shown.message,
         attempts=kept,
-        flaky=passed and any(each.outcome == CaseOutcome.FAILED for each in kept),
     )

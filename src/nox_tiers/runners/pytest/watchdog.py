@@ -17,7 +17,9 @@ _GRACE_SECONDS = 5  # for its teardown, or for a test that no exception can reac
 
 class Watchdog:
     def __init__(self, limit: float, folder: Path, stacks: Path) -> None:
-        self._limit, self._folder, self._stacks = limit, folder, stacks
+        self._limit = limit
+        self._folder = folder
+        self._stacks = stacks
         self._reader = EventReader(folder)
         self._running: dict[int, Started] = {}
         self._children_since: dict[int, float] = {}
@@ -29,7 +31,8 @@ class Watchdog:
     def look(self) -> None:
         for pid, event in self._reader.new_events():
             if event.started:
-                self._running[pid], self._children_since[pid] = event.started, event.started.began
+                self._running[pid] = event.started
+                self._children_since[pid] = event.started.began
             elif event.shared_until:
                 self._children_since[pid] = event.shared_until
             elif event.attempt:
@@ -42,7 +45,8 @@ class Watchdog:
                 self._fail(started)
 
     def _fail(self, started: Started) -> None:
-        if not (worker := _process(started.pid)):
+        worker = _process(started.pid)
+        if not worker:
             del self._running[started.pid]
             return
         with ignoring(psutil.Error):
@@ -72,7 +76,8 @@ def _process(pid: int) -> psutil.Process | None:
 
 def _children(worker: psutil.Process, test: str, since: float) -> list[psutil.Process]:
     """All that the test started. A daemon has left its parent, but pytest's variable marks it."""
-    descendants, name = set(worker.children(recursive=True)), f"::{test.partition('::')[2]}"
+    descendants = set(worker.children(recursive=True))
+    name = f"::{test.partition('::')[2]}"
     found = []
     for process in sandbox_processes():
         with ignoring(psutil.Error):

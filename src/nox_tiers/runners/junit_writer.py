@@ -1,14 +1,47 @@
-"""Adding to pytest's JUnit what only we know: the failed attempts, and other rounds' tests."""
+"""Changing JUnit: joining a runner's files, and adding to pytest's what only we know."""
 
 import re
+import xml.sax
 from pathlib import Path
 from xml.etree import ElementTree
 from xml.etree.ElementTree import Element, SubElement
+from xml.sax.saxutils import XMLGenerator
+from xml.sax.xmlreader import AttributesImpl
 
 from nox_tiers.runners.outcome import Attempt, CaseOutcome, Result
 from nox_tiers.system.console import ignoring
 
 _NOT_XML = re.compile("[^\t\n\r -\ud7ff\ue000-\ufffd\U00010000-\U0010ffff]")
+
+
+def join_junit(files: list[Path], target: Path) -> None:
+    """Write all their suites into one file. One that is damaged is left out."""
+    with target.open("wb") as joined:
+        joined.write(b'<?xml version="1.0" encoding="utf-8"?>\n<testsuites>')
+        for file in files:
+            start = joined.tell()
+            try:
+                with file.open("rb") as source:
+                    xml.sax.parse(source, _SuiteCopier(joined, "utf-8", short_empty_elements=True))
+            except (xml.sax.SAXException, LookupError, ValueError):  # the judge is told of that
+                joined.seek(start)
+                joined.truncate()
+        joined.write(b"</testsuites>")
+
+
+class _SuiteCopier(XMLGenerator):
+    """Copies piece by piece, since a file may hold a huge log."""
+
+    def startDocument(self) -> None:
+        pass
+
+    def startElement(self, name: str, attrs: AttributesImpl) -> None:
+        if name != "testsuites":
+            super().startElement(name, attrs)
+
+    def endElement(self, name: str) -> None:
+        if name != "testsuites":
+            super().endElement(name)
 
 
 def amend_junit(path: Path, results: list[Result]) -> None:
@@ -45,6 +78,8 @@ def _amend(suite: Element, named: dict[str, list[Element]], result: Result) -> N
     failures = [each for each in result.attempts if each.outcome == CaseOutcome.FAILED]
     if result.outcome == CaseOutcome.FAILED:
         last = failures.pop()
+        for skipped in case.findall("skipped"):  # a retry that skipped itself
+            case.remove(skipped)
         if case.find("failure") is None and case.find("error") is None:
             SubElement(case, "failure", message=_xml(result.message)).text = _xml(last.failure)
     for attempt in failures:
