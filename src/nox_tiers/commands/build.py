@@ -2,6 +2,7 @@
 
 import argparse
 import os
+from collections.abc import Iterable
 
 from nox_tiers.cache.store import Cache
 from nox_tiers.commands import command_parser
@@ -41,7 +42,7 @@ def main(words: list[str]) -> int:
     if not binary or not binary.has_source:
         fix = "Give [binary] a name, and one of spec, script, entry-point or build."
         raise UsageError(f"{project.file} declares no binary to build.", fix)
-    signing = _signing(binary, [], required=given.require_signature)
+    signing = _signing(binary, project.config.ci.sign_secrets, required=given.require_signature)
     with handling_interrupts(), Cache() as cache:
         tree = snapshot(project.root, cache)
         any_python = given.strict is False
@@ -55,7 +56,7 @@ def main(words: list[str]) -> int:
     return 0
 
 
-def _signing(binary: Binary, names: list[str], *, required: bool) -> Signing | None:
+def _signing(binary: Binary, names: Iterable[str], *, required: bool) -> Signing | None:
     # Taken out of our own variables, so that no other program can inherit them.
     secrets = {name: os.environ.pop(name, "") for name in names}
     console.hide(secrets)
