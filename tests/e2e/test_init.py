@@ -2,6 +2,7 @@
 
 import json
 import re
+import sys
 
 import pytest
 from support.project import PYTHON, REPOSITORY, posix_only
@@ -9,8 +10,7 @@ from support.project import PYTHON, REPOSITORY, posix_only
 from nox_tiers.config.load import load
 
 APM = '[project]\nname = "apm-cli"\nversion = "1"\n'
-
-
+OWN = "{}.{}".format(*sys.version_info)
 PASSES = "def test_it(): pass"
 PLUM = """
     [project]
@@ -51,7 +51,7 @@ def test_every_test_lands_in_a_tier_and_a_new_one_does_too(project):
 
 
 @pytest.mark.slow
-def test_it_finds_the_packages_the_spec_and_the_tests_that_start_the_binary(project):
+def test_it_finds_the_packages_and_the_spec(project):
     project.write("pyproject.toml", PLUM)
     project.write("plum.py", "def main(): pass")
     project.write("build/app.spec", "Analysis([])\nCOLLECT(EXE(name='inner'), name='plum')")
@@ -66,13 +66,78 @@ def test_it_finds_the_packages_the_spec_and_the_tests_that_start_the_binary(proj
         "e2e": "source",
     }
 
-    starts = "import idna, subprocess\ndef test_it(): subprocess.run(['plum'], check=True)"
-    project.write("tests/e2e/test_cli.py", starts)
-    init_and_follow(project, "--force")
-    config = load(project.root).config
-    assert config.python.extras == ["more", "test"]
-    frozen = config.tier["frozen"]
-    assert (frozen.paths, frozen.binary, frozen.must_start_binary) == (["tests/e2e"], "built", True)
+    project.write("tests/e2e/test_cli.py", f"import idna\n{PASSES}")
+    output = init_and_follow(project, "--force")
+    assert load(project.root).config.python.extras == ["more", "test"]
+    assert 'with extras = ["test"]: The tests cannot import idna.' in output
+
+
+@pytest.mark.slow
+def test_it_carries_over_the_test_step_of_a_workflow(project):
+    project.write("pyproject.toml", PLUM + '[dependency-groups]\n    exe = ["PyInstaller"]')
+    project.write("plum.py", "def main(): pass")
+    project.write("plum.spec", "Analysis([])")
+    project.write("config/own.ini", "[pytest]\npython_functions = check_*\nmarkers = live")
+    project.write("helper.py")
+    project.write("manual/test_other.py", "def check_it(): 1/0")
+    project.write(
+        "checks/test_a.py",
+        """
+        import os, pytest, helper, idna
+        def check_it(): assert os.environ["SHAPE"] == "{round}"
+        @pytest.mark.live
+        def check_live(): 1/0
+        """,
+    )
+    project.write(
+        ".github/workflows/ci.yml",
+        f"""
+        on: pull_request
+        jobs:
+          test:
+            strategy:
+              matrix: {{os: [ubuntu-latest, windows-2022], py: [{OWN}, 3.99, 2.7]}}
+            runs-on: ${{{{ matrix.os }}}}
+            steps:
+              - uses: actions/setup-python@v5
+                with: {{python-version: "${{{{ matrix.py }}}}"}}
+              - run: pip install -e ".[more]" && flake8
+              - run: python -m pytest -c config/own.ini --rootdir . -m "not live" -v checks/
+                env: {{SHAPE: "{{round}}", TOKEN: "${{{{ secrets.TOKEN }}}}"}}
+        """,
+    )
+    output = init_and_follow(project)
+    assert project.report("tests")["counts"]["passed"] == 1
+    for difference in ("the command `flake8`", "Python 2.7", "the variable TOKEN"):
+        assert difference in output.partition("Not carried over:")[2]
+    loaded = load(project.root)
+    assert loaded.config.tier["tests"].paths == ["checks"]
+    assert loaded.config.tier["tests"].ci.platforms == ["linux-x86_64", "windows-x86_64"]
+    assert [each.settings.python.version for each in loaded.variants["tests_pythons"]] == ["3.99"]
+    assert loaded.config.binary.python.groups == ["exe"]
+    assert loaded.config.check.allow_unselected == ["live", "manual"]
+
+
+@pytest.mark.slow
+def test_unittest_under_tox_gives_each_result_and_a_run_names_what_it_lacks(project):
+    command = 'python -m unittest discover -s tests -p "*_checks.py"'
+    project.write("tox.ini", f"[testenv]\nset_env = SIZE=3\ncommands = {command}")
+    project.write(
+        "tests/size_checks.py",
+        """
+        import os, unittest
+        class Size(unittest.TestCase):
+            def test_size(self): self.assertEqual(os.environ["SIZE"], "3")
+            @unittest.skip("later")
+            def test_later(self): pass
+        """,
+    )
+    init_and_follow(project)
+    counts = project.report("tests")["counts"]
+    assert (counts["passed"], counts["skipped"]) == (1, 1)
+    config = project.root / "tiers.toml"
+    config.write_text(config.read_text().replace("env.SIZE", "env.OTHER"))
+    assert "sets SIZE, which the tier does not apply" in project.tiers("run", "tests", code=1)
 
 
 @pytest.mark.slow

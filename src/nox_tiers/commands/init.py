@@ -1,7 +1,8 @@
 """`tiers init`: the config, the noxfile, the tasks file and the scripts of a new project."""
 
 import difflib
-from collections.abc import Collection
+import re
+from collections.abc import Collection, Sequence
 from pathlib import Path
 
 import tomlkit
@@ -28,11 +29,13 @@ parser.add_argument("--force", action="store_true", help="overwrite files that e
 
 
 def main(words: list[str]) -> int:
-    root, options = Path.cwd().resolve(), parser.parse_args(words)
+    options = parser.parse_args(words)
+    root = Path.cwd().resolve()
     if (outer := find_root()) not in (None, root) and not options.force:
         fix = "Run `tiers init` there, or pass --force for a project inside a project."
         raise UsageError(f"This folder is inside the project at {outer}.", fix)
-    source, profile = installed_from(), profile_for(root)
+    source = installed_from()
+    profile = profile_for(root)
     files = starter_files(
         profile, source, tasks=not options.no_tasks, scripts=not options.no_scripts
     )
@@ -57,6 +60,8 @@ def main(words: list[str]) -> int:
             "nox-tiers was installed from this machine. Before you share the project, set "
             f"{where} to a URL that others can reach."
         )
+    _list("Tried without success:", proposal.failures)
+    _list("Not carried over:", proposal.left_out)
     if options.dry_run:
         console.say("Nothing was written. To write it, leave out --dry-run.")
     else:
@@ -74,7 +79,7 @@ def _of_project(project: Project, config: str) -> Proposal:
     tiers = project.config.tier
     first = [name for name, tier in tiers.items() if "pull_request" in tier.ci.triggers]
     contents = {name: tier.description for name, tier in tiers.items()}
-    return Proposal(config, contents, first or list(tiers)[:1], [])
+    return Proposal(config, contents, first or list(tiers)[:1])
 
 
 def _install_setting(source: str) -> str:
@@ -87,9 +92,19 @@ def _show(proposal: Proposal) -> None:
     if proposal.tiers:
         console.table(("Tier", "Holds"), list(proposal.tiers.items()))
     else:
-        console.warn("Found no tests for pytest, Go, Cargo or Node.js, so there is no tier yet.")
+        console.warn("Found no tests for Python, Go, Cargo or Node.js, so there is no tier yet.")
     for warning in proposal.warnings:
         console.warn(warning)
+
+
+def _list(title: str, items: Sequence[str]) -> None:
+    lines = [title]
+    for item in items:
+        first, *log = item.splitlines()
+        quoted = [line for line in log if re.match(r"    [ \w]", line)]  # a program's own words
+        lines += [f"  - {first}", *quoted[-2:]]
+    if items:
+        console.say("\n".join(lines), foreign=True)
 
 
 def _add_to_noxfile(root: Path, tiers: Collection[str], *, dry_run: bool) -> None:
@@ -145,6 +160,6 @@ def _next_step(proposal: Proposal) -> str:
     """Through `tiers`, which the user has just run: a nox with nox-tiers may not be on PATH."""
     if not proposal.first:
         return f"Next: declare a tier in {_CONFIG}, and then run `tiers list`"
-    if len(proposal.first) == 1:
+    if len(proposal.first) == 1 or any(name.endswith("_pythons") for name in proposal.tiers):
         return f"Next: `tiers run {proposal.first[0]}`"
     return "Next: `tiers run --on pull_request`"

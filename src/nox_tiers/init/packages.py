@@ -4,7 +4,6 @@ import re
 from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path, PurePosixPath
 
-from nox_tiers.config.load import read_toml
 from nox_tiers.config.merge import Raw
 from nox_tiers.provision.python.project import (
     declared_extras,
@@ -14,6 +13,7 @@ from nox_tiers.provision.python.project import (
     table,
     uv_settings,
 )
+from nox_tiers.provision.python.tox_hatch import hatch_settings
 
 _TEST = {"test", "tests", "testing"}
 _DEV = {"dev", "develop", "development"}
@@ -58,22 +58,48 @@ def _candidates(root: Path, files: Collection[str]) -> Iterator[Raw]:
     yield {"deps": for_running}
 
 
+def has_tox(root: Path, files: Collection[str]) -> bool:
+    if "tox.toml" in files or table(pyproject_of(root), "tool.tox"):
+        return True
+    # Many a tox.ini only holds the settings of flake8 or pytest.
+    names = {"tox.ini", "setup.cfg"}.intersection(files)
+    return any(b"[testenv]" in (root / name).read_bytes() for name in names)
+
+
+def hatch_test_environment(root: Path) -> str | None:
+    return next(iter(_named(table(hatch_settings(root), "envs"), _TEST)), None)
+
+
+def holding_pyinstaller(root: Path, files: Collection[str]) -> Raw:
+    """The group, the extra or the requirements file that a build of the binary needs."""
+    pyproject = pyproject_of(root)
+    for key, name in (
+        ("groups", "dependency-groups"),
+        ("groups", "tool.poetry.group"),
+        ("groups", "tool.pdm.dev-dependencies"),
+        ("extras", "project.optional-dependencies"),
+    ):
+        for group, packages in table(pyproject, name).items():
+            if "'pyinstaller" in str(packages).lower():
+                return {key: [group]}
+    for name in ("tool.poetry.dev-dependencies", "tool.uv"):
+        if "'pyinstaller" in str(table(pyproject, name)).lower():
+            return {"groups": ["dev"]}
+    for name in sorted(files):
+        is_listing = name.endswith(".txt") and "requirements" in name and (root / name).is_file()
+        if is_listing and re.search(rb"(?im)^pyinstaller\b", (root / name).read_bytes()):
+            return {"deps": [f"-r {name}"]}
+    return {}
+
+
 def _runners(root: Path, files: Collection[str]) -> Iterator[Raw]:
     """The environments of hatch and tox. Those tools are asked what each one holds."""
-    pyproject = pyproject_of(root)
-    hatch = read_toml(root / "hatch.toml") if "hatch.toml" in files else {}
-    environments = {*table(hatch, "envs"), *table(pyproject, "tool.hatch.envs")}
-    yield from ({"hatch": name} for name in _named(environments, _TEST)[:1])
-    if "tox.toml" in files or table(pyproject, "tool.tox") or _has_tox_section(root):
+    if name := hatch_test_environment(root):
+        yield {"hatch": name}
+    if has_tox(root, files):
         yield {"tox": "py"}
-    if "default" in environments:
+    if "default" in table(hatch_settings(root), "envs"):
         yield {"hatch": "default"}
-
-
-def _has_tox_section(root: Path) -> bool:
-    """Many a tox.ini only holds the settings of flake8 or pytest."""
-    files = (root / name for name in ("tox.ini", "setup.cfg"))
-    return any(file.is_file() and b"[testenv]" in file.read_bytes() for file in files)
 
 
 def _requirements(files: Iterable[str]) -> tuple[list[str], list[str], list[str]]:

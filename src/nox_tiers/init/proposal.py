@@ -1,27 +1,36 @@
-"""A first config, from the tests that pytest finds and the program that the project ships."""
+"""A first config, from the way a project runs its tests and the program that it ships."""
 
-from collections.abc import Iterator
-from pathlib import Path
+import itertools
+import json
+import re
+from collections.abc import Collection, Sequence
+from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
 import tomlkit
 
-from nox_tiers.cache.store import Cache
-from nox_tiers.ci.survey import cause_of
+from nox_tiers.ci.survey import cause_of, is_within
 from nox_tiers.config.merge import Raw
-from nox_tiers.config.schema.python import Python
-from nox_tiers.init.binary import binary_table, built_tier, console_scripts
-from nox_tiers.init.discovery import named_like_tests
-from nox_tiers.init.layout import looks_like_tests
-from nox_tiers.init.programs import Programs, programs_in
-from nox_tiers.init.suite import PytestTier, Suite, find_suite
+from nox_tiers.init.binary import binary_table, console_scripts, specs_in
+from nox_tiers.init.commands import Found, Kind
+from nox_tiers.init.discovery import ROOT_ON_PATH, Collected, Collector, described, named_like_tests
+from nox_tiers.init.layout import tier_name
+from nox_tiers.init.packages import candidates
+from nox_tiers.init.practice import practice_of
+from nox_tiers.init.suite import find_suite
 from nox_tiers.init.toolchains import command_tiers
-from nox_tiers.inputs.tree import snapshot, unignored
-from nox_tiers.provision.python.interpreter import interpreter_for
+from nox_tiers.inputs.tree import unignored
+from nox_tiers.provision.python.interpreter import installed_interpreter
 from nox_tiers.provision.python.project import is_project, pinned_python
 from nox_tiers.system import console, platforms
 
-_MOST_TIERS = 3  # and one more for the built binary
+_MOST_TIERS = 3
+_ASKING = "Asking pytest for the tests, with the network denied. No test runs."
+_JUNIT = "{evidence}/junit.xml"
+# A tier sets these itself, or they are for the programs that install packages.
+_NOT_FOR_A_TIER = re.compile(
+    r"PATH|HOME|TMPDIR|VIRTUAL_ENV|(UV|PIP|POETRY|PDM|HATCH|TOX)_\w+|TOXENV"
+)
 _ON_PULL_REQUESTS = ["pull_request", "push"]
 _EXAMPLE = """\
 # No tests were found. A tier names either pytest's `paths` or a `command`:
@@ -38,121 +47,293 @@ class Proposal(NamedTuple):
     """What each tier holds, in words."""
     first: list[str]
     """The tiers to run first: those of a pull request."""
-    warnings: list[str]
+    warnings: Sequence[str] = ()
+    failures: Sequence[str] = ()
+    """The sources that were tried and failed."""
+    left_out: Sequence[str] = ()
+    """What the project does, and no tier."""
 
 
 def propose(root: Path) -> Proposal:
-    files = unignored(root)
-    others = command_tiers(root, files)
-    suite = Suite({}, [], [])
-    if named_like_tests(files) or (is_project(root) and not others):
-        console.say("Asking pytest for the tests, with the network denied. No test runs.")
-        suite = find_suite(root, files, _version(root), most=max(1, _MOST_TIERS - len(others)))
-    programs = {
-        file: programs_in(root / file)
-        for file in sorted(files)
-        if file.endswith(".py") and _is_test_code(file, suite)
-    }
-    binary = binary_table(root, programs) if suite.tiers else {}
-    from_source = binary.get("name") in console_scripts(root)
-    tiers = {tier.part.name: _pytest_tier(tier, programs, from_source) for tier in suite.tiers}
-    if len(others) == 1 and not tiers:
-        others = {"tests": next(iter(others.values()))}
-    tiers = {name: tier | {"ci.on": _ON_PULL_REQUESTS} for name, tier in (tiers | others).items()}
-    first = list(tiers)
-    if binary and (built := built_tier(binary, [tier.part for tier in suite.tiers], programs)):
-        tiers["frozen"] = {
-            "description": f"The tests that start `{binary['name']}`, against the built binary",
-            **built,
-            "binary": "built",
-            "must-start-binary": True,
-            "ci.on": ["push"],
-        }
-    warnings = list(dict.fromkeys(_warnings(suite)))
-    if not tiers:
-        return Proposal(_EXAMPLE, {}, [], warnings)
-
-    left_out = {name for tier in suite.tiers for name in tier.collected.left_out}
-    allowed = [*sorted(left_out), *suite.separate]
-    tables = {
-        "python": suite.python if suite.tiers else {},
-        "binary": binary,
-        "defaults": {"read-only-host": True, "ci.platforms": [platforms.current().name]},
-        **{f"tier.{name}": tier for name, tier in tiers.items()},
-        "check": {"allow-unselected": allowed} if allowed else {},
-    }
-    contents = {name: tier["description"] for name, tier in tiers.items()}
-    for tier in (tier for tier in suite.tiers if tier.collected.tests):
-        contents[tier.part.name] += f" ({len(tier.collected.tests)})"
-    return Proposal(_as_toml(tables), contents, first, warnings)
+    draft = _Draft(root)
+    others = command_tiers(root, draft.files)
+    if draft.practice.tests:
+        draft.add_own_commands()
+    elif named_like_tests(draft.files) or (is_project(root) and not others):
+        draft.add_what_pytest_finds(most=max(1, _MOST_TIERS - len(others)))
+    draft.add_binary()
+    draft.add_other_languages(others)
+    return draft.proposal()
 
 
-def _pytest_tier(tier: PytestTier, programs: dict[str, Programs], from_source: bool) -> Raw:
-    part = tier.part
-    description = f"The tests in {', '.join(part.paths)}"
-    if part.paths == ["."]:
-        description = "The project's tests"
-    if part.ignored:
-        description += f", except {', '.join(part.ignored)}"
-    # A helper that lies above the tier's folder serves its tests too.
-    tops = {path.partition("/")[0] for path in part.paths}
-    near = [found for file, found in programs.items() if part.holds(file) or _folder(file) in tops]
-    keys = {
-        "description": description,
-        "paths": part.paths,
-        "args": part.args,
-        "python.deps.add": list(tier.deps),
-        "binary": "source" if from_source else None,
-        "optional-tools": sorted({tool for found in near for tool in found.host_tools}),
-    }
-    return {key: value for key, value in keys.items() if value}
+class _Draft:
+    def __init__(self, root: Path) -> None:
+        self.root = root
+        self.files = unignored(root)
+        self.practice = practice_of(root, self.files)
+        self.failures = self.practice.failures
+        self.left_out = self.practice.left_out
+        self.warnings: list[str] = []
+        # Pin the Python that a run takes today, so that CI takes it too.
+        self.version: Raw = {} if pinned_python(root) else {"version": self.practice.version}
+        self.choices = [self.version | each for each in candidates(root, self.files)]
+        self.python: Raw | None = None
+        self.binary: Raw = {}
+        self.tiers: dict[str, Raw] = {}
+        self.in_python: list[str] = []
+        self.counts: dict[str, int] = {}
+        self.unselected: set[str] = set()
 
+    def add_own_commands(self) -> None:
+        own = {key: value for key, value in self.practice.tests[0].python.items() if value}
+        if own:
+            others = [each for each in self.choices if each != self.version | own]
+            self.choices = [self.version | own, *others]
+        selected: set[str] = set()
+        for found in self.practice.tests:
+            console.say(f"In {self.practice.source}, the project runs `{found.line}`.")
+            env = self._variables(found)
+            if found.kind is Kind.PYTEST:
+                console.say(_ASKING)
+                tier = self._pytest_tier(found, env, selected)
+            else:
+                tier = self._command_tier(found, env)
+            folder = tier.get("paths", ["tests"])[0] if self.tiers else "tests"
+            self.tiers[tier_name(folder, self.tiers)] = tier
+        if own and self.python != self.choices[0]:
+            self.left_out.append(f"its own choice of packages, {described(own)}, which failed")
+        if selected:
+            self._allow_the_rest(selected)
 
-def _is_test_code(file: str, suite: Suite) -> bool:
-    """A tier's paths may hold the program's own source too."""
-    in_a_tier = any(tier.part.holds(file) for tier in suite.tiers)
-    return in_a_tier and ("test" in file or looks_like_tests(file.partition("/")[0]))
-
-
-def _folder(file: str) -> str:
-    return file.rpartition("/")[0]
-
-
-def _version(root: Path) -> Raw:
-    """Pin the Python that a run takes today, so that CI takes it too."""
-    if pinned_python(root):
-        return {}
-    with Cache() as cache:
-        tree = snapshot(root, cache, has_checkout=True)
-        version = interpreter_for(tree, Python(), strict=False).version
-    return {"version": ".".join(version.split(".")[:2])}
-
-
-def _warnings(suite: Suite) -> Iterator[str]:
-    for tier in suite.tiers:
-        found = tier.collected
-        if found.failure:
-            yield f"The tests were found by their files' names alone. {found.failure}"
-        if found.errors:
-            causes = [f"    {file}: {cause_of(report)}" for file, report in found.errors.items()]
-            yield "\n".join(
-                [
-                    f"Tier {tier.part.name} will fail: pytest cannot collect "
-                    f"{console.counted(len(causes), 'file')}.",
-                    *causes[:5],
-                    "  Add a missing package to `python.deps`, or `--ignore=PATH` to its `args`.",
-                ]
+    def add_what_pytest_finds(self, most: int) -> None:
+        console.say(_ASKING)
+        self.left_out.append(
+            "the project's own test command, as none was found that can be followed. "
+            "Compare the tiers with it"
+        )
+        collector = Collector(self.root, self.failures)
+        configs = [name for name in self.files if re.fullmatch(r"[^/]+/pytest\.(ini|toml)", name)]
+        configs = [name for name in configs if not name.startswith("test")]
+        if len(configs) == 1:  # pytest would not find it, so the project must be naming it
+            found = Found(Kind.PYTEST, ["-c", configs[0], "--rootdir=."], {}, {}, False, "pytest")
+            self.tiers["tests"] = self._pytest_tier(found, {}, set())
+            return
+        suite = find_suite(collector, self.files, self.choices, most)
+        self.python = suite.python
+        for part, collected, deps in suite.tiers:
+            description = _holding(part.paths)
+            if part.ignored:
+                description += f", except {', '.join(part.ignored)}"
+            keys = {"description": description, "paths": part.paths, "args": part.args}
+            self.tiers[part.name] = keys | {"python.deps.add": list(deps)} | _env(collector.env)
+            self._review(description, collected)
+        if suite.separate:
+            self.unselected.update(suite.separate)
+            self.warnings.append(
+                "These projects need environments of their own, and are in no tier: "
+                f"{', '.join(suite.separate)}.\n"
+                "  Run `tiers init --force` in each to give it tiers."
             )
-    if left_out := sorted({name for tier in suite.tiers for name in tier.collected.left_out}):
-        yield (
-            f"Your pytest settings deselect some tests ({', '.join(left_out[:5])}). The tiers keep "
-            "that, and check.allow-unselected names them."
-        )
-    if suite.separate:
-        yield (
-            f"These projects need environments of their own, and are in no tier: "
-            f"{', '.join(suite.separate)}.\n  Run `tiers init --force` in each to give it tiers."
-        )
+
+    def add_binary(self) -> None:
+        self.in_python = list(self.tiers)
+        specs = specs_in(self.root)
+        if not (self.tiers or specs):
+            return
+        if self.python is None:
+            self.python = self.choices[0]
+        self.binary = binary_table(self.root, self.files, self.python)
+        if self.binary.get("name") in console_scripts(self.root):
+            for tier in self.tiers.values():
+                tier["binary"] = "source"
+        self.left_out += [f"the spec {spec}: a project has one binary" for spec in specs[1:]]
+
+    def add_other_languages(self, others: dict[str, Raw]) -> None:
+        if len(others) == 1 and not self.tiers:
+            others = {"tests": next(iter(others.values()))}
+        self.tiers |= others
+
+    def proposal(self) -> Proposal:
+        tiers = {}
+        for name, tier in self.tiers.items():
+            tiers[name] = {k: value for k, value in tier.items() if value or k.startswith("env.")}
+            tiers[name]["ci.on"] = _ON_PULL_REQUESTS
+        first = list(tiers)
+        tiers |= self._on_other_pythons()
+        tables: dict[str, Raw] = {}
+        if self.in_python or self.binary:
+            tables["python"] = self.python or {}
+        if self.binary:
+            tables["binary"] = self.binary
+        if tiers:
+            tested = self.practice.platforms or [platforms.current().name]
+            tables["defaults"] = {"ci.platforms": tested}
+            self.left_out.append("the network, which a tier denies unless its `network` allows it")
+        tables |= {f"tier.{name}": tier for name, tier in tiers.items()}
+        if self.unselected:
+            tables["check"] = {"allow-unselected": sorted(self.unselected)}
+        contents = {}
+        for name, tier in tiers.items():
+            count = self.counts.get(tier["description"])
+            contents[name] = tier["description"] + (f" ({count})" if count else "")
+        lists = (self.warnings, self.failures, self.left_out)
+        config = _as_toml(tables) + ("" if tiers else _EXAMPLE)
+        return Proposal(config, contents, first, *(list(dict.fromkeys(each)) for each in lists))
+
+    def _variables(self, found: Found) -> Raw:
+        env = {}
+        for name, value in found.variables.items():
+            if "$" in value:
+                self.left_out.append(f"the variable {name}, whose value is a secret or is computed")
+            elif _NOT_FOR_A_TIER.fullmatch(name) or not name.isidentifier():
+                self.left_out.append(f"the variable {name}")
+            else:
+                env[name] = value
+        if found.root_on_path and found.kind is Kind.PYTEST:
+            given = [name for name in env.get("PYTHONPATH", "").split(":") if name.strip(".")]
+            env["PYTHONPATH"] = ":".join(dict.fromkeys([ROOT_ON_PATH["PYTHONPATH"], *given]))
+        return env
+
+    def _command_tier(self, found: Found, env: Raw) -> Raw:
+        if self.python is None:
+            self.python = self.choices[0]
+        tier: Raw = {"description": f"The tests that `{found.line}` runs"}
+        if found.kind is Kind.UNITTEST:  # xmlrunner is unittest's own program, with a JUnit report
+            tier["command"] = ["python", "-m", "xmlrunner", *found.arguments]
+            tier["command"].append(f"--output-file={_JUNIT}")
+            tier["junit"] = _JUNIT
+            tier["python.deps.add"] = ["unittest-xml-reporting"]
+        else:
+            tier["command"] = ["python", *found.arguments]
+        return tier | _env(env)
+
+    def _pytest_tier(self, found: Found, env: Raw, selected: set[str]) -> Raw:
+        words = self._expanded(found.arguments)
+        _take(words, "--junitxml", "--junit-xml")  # a tier has its own
+        workers = _take(words, "-n", "--numprocesses")
+        collector = Collector(self.root, self.failures)
+        collector.env = env
+        choices = self.choices if self.python is None else [self.python]
+        self.python, collected = collector.best(choices, words)
+        markers = _take(words, "-m")
+        paths = collected.paths
+        if collected.failure:
+            paths = [word for word in words if word[:1] != "-" and (self.root / word).is_dir()]
+        for path in paths:  # pytest has said which words are paths
+            for number in reversed(range(len(words))):
+                if _plain_path(words[number]) == path:
+                    del words[number]
+                    break
+        description = _holding(paths or ["."])
+        if markers:
+            description += f", marked `{markers}`"
+        self._review(description, collected)
+        selected.update(collected.files)
+        key = "modules" if "--pyargs" in words else "paths"
+        return {
+            "description": description,
+            key: paths or ["."],
+            "markers": markers,
+            "args": [word for word in words if word != "--pyargs"],
+            "workers": int(workers) if workers.isdecimal() else workers and "auto",
+            **_env(collector.env),
+        }
+
+    def _expanded(self, words: Sequence[str]) -> list[str]:
+        """As the shell would, for words such as tests/*.py."""
+        expanded = []
+        for before, word in itertools.pairwise(["", *words]):
+            is_glob = re.fullmatch(r"\w[^*]*/[^*]*\*[^*]*", word) and "glob" not in before
+            matches = sorted(self.root.glob(word)) if is_glob else []
+            if matches:
+                self.left_out.append(f"the glob {word}: the tier names the files of today")
+            expanded += [path.relative_to(self.root).as_posix() for path in matches] or [word]
+        return expanded
+
+    def _review(self, description: str, collected: Collected) -> None:
+        self.counts[description] = len(collected.tests)
+        self.unselected |= collected.left_out
+        fix = ""
+        if collected.missing:
+            fix = (
+                f"\n  Add the missing package for {', '.join(collected.missing)} to `python.deps`."
+            )
+        if collected.failure:
+            self.warnings.append(f"{description} were not checked. {collected.failure}{fix}")
+        if collected.errors:
+            lines = [f"    {file}: {cause_of(text)}" for file, text in collected.errors.items()]
+            count = console.counted(len(lines), "file")
+            head = f"{description} will fail: pytest cannot collect {count}."
+            self.warnings.append("\n".join([head, *lines[:5]]) + fix)
+        if collected.left_out:
+            names = ", ".join(sorted(collected.left_out)[:5])
+            self.warnings.append(
+                f"Your pytest settings deselect some tests ({names}). The tiers keep that, and "
+                "check.allow-unselected names them."
+            )
+
+    def _allow_the_rest(self, selected: Collection[str]) -> None:
+        """The folders of tests that the project's own command does not reach either."""
+        rest = set()
+        for file in named_like_tests(self.files).difference(selected):
+            path = PurePosixPath(file)
+            for part in map(str, [*reversed(path.parents), path]):
+                if not any(is_within(other, part) for other in selected):
+                    rest.add(part)
+                    break
+        if rest:
+            self.unselected |= rest
+            self.warnings.append(
+                f"The project's command finds no test in {', '.join(sorted(rest)[:5])}. The tiers "
+                "keep that, and check.allow-unselected names each such path."
+            )
+
+    def _on_other_pythons(self) -> dict[str, Raw]:
+        """Apart from each tier, so that a run of that stays quick."""
+        pythons = self.practice.pythons if self.in_python else {}
+        rows: Raw = {}
+        for version, python in pythons.items():
+            keys = [key for key in python if key == "version" or key in (self.python or {})]
+            pairs = ", ".join(f"python.{key} = {json.dumps(python[key])}" for key in keys)
+            row = tomlkit.value(f"{{ {pairs} }}")
+            rows[f"matrix.python.{version}"] = row
+        absent = [version for version in pythons if not installed_interpreter(version)]
+        if absent:
+            self.warnings.append(
+                f"CI also tests Python {', '.join(absent)}, which this machine lacks. "
+                "A run of those rows asks uv for it."
+            )
+        tiers = {}
+        for name in self.in_python if rows else ():
+            description = f"`{name}` on Python {', '.join(pythons)}"
+            tiers[f"{name}_pythons"] = {"description": description, "base": name, **rows}
+            tiers[f"{name}_pythons"]["ci.on"] = _ON_PULL_REQUESTS
+        return tiers
+
+
+def _holding(paths: Sequence[str]) -> str:
+    return "The project's tests" if paths == ["."] else f"The tests in {', '.join(paths)}"
+
+
+def _env(variables: Raw) -> Raw:
+    return {f"env.{name}": value for name, value in variables.items()}
+
+
+def _plain_path(word: str) -> str:
+    return str(PurePosixPath(word.replace("{project}", ".")))
+
+
+def _take(words: list[str], *options: str) -> str:
+    """Remove an option from the words, and return its value."""
+    for number, word in enumerate(words):
+        for option in options:
+            joined = f"{option}=" if option.startswith("--") else option
+            if word == option and words[number + 1 :]:
+                del words[number]
+                return words.pop(number)
+            if word.startswith(joined):
+                return words.pop(number).removeprefix(joined).removeprefix("=")
+    return ""
 
 
 def _as_toml(tables: dict[str, Raw]) -> str:
@@ -160,9 +341,9 @@ def _as_toml(tables: dict[str, Raw]) -> str:
     for header, keys in tables.items():
         given = tomlkit.table()
         for key, value in keys.items():
-            given.add(tomlkit.key(key.split(".")), value)
+            given.add(tomlkit.key(key.split(".", 2)), value)
         if tier := header.partition(".")[2]:
             document.setdefault("tier", tomlkit.table(is_super_table=True))[tier] = given
-        elif keys:
+        else:
             document[header] = given
     return tomlkit.dumps(document)

@@ -25,7 +25,7 @@ def starter_files(
     profile: Profile | None, source: str, *, tasks: bool, scripts: bool
 ) -> dict[str, bytes]:
     """By path. `source` is the requirement from which the scripts install nox-tiers."""
-    files = _files_in(FOLDER / "adopt" / "starter")
+    files = _files_in(FOLDER / "init" / "starter")
     if profile:
         files |= _files_in(profile.starter)
     if not tasks:

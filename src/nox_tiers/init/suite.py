@@ -1,4 +1,4 @@
-"""A project's pytest tests: the packages that they need, and the tiers that hold them."""
+"""Tiers for the tests that pytest finds, in a project that does not say how it runs them."""
 
 from collections.abc import Collection, Sequence
 from pathlib import Path
@@ -8,13 +8,12 @@ from nox_tiers.ci.survey import is_within
 from nox_tiers.config.merge import Raw
 from nox_tiers.init.discovery import (
     Collected,
-    best_environment,
-    collect,
+    Collector,
     named_like_tests,
     sub_projects,
 )
 from nox_tiers.init.layout import Part, looks_like_tests, share_out, tier_name
-from nox_tiers.init.packages import candidates, extras_for_tests
+from nox_tiers.init.packages import extras_for_tests
 from nox_tiers.provision.python.project import is_packaged
 
 
@@ -32,20 +31,21 @@ class Suite(NamedTuple):
     """Sub-projects whose tests are in no tier."""
 
 
-def find_suite(root: Path, files: Collection[str], version: Raw, most: int) -> Suite:
+def find_suite(
+    collector: Collector, files: Collection[str], choices: Sequence[Raw], most: int
+) -> Suite:
+    """`choices` are the candidates for `[python]`."""
     inner = sub_projects(files)
-    # With the version, so that the first run finds this very environment in the cache.
-    choices = [version | candidate for candidate in candidates(root, files)]
-    python, found = best_environment(root, choices, _ignoring(inner))
+    python, found = collector.best(choices, _ignoring(inner))
     testpaths = [path for path in found.paths if path != "."]
     if inner and testpaths:  # the project has said itself what belongs to it
-        python, found = best_environment(root, choices)
-        inner = [each for each in inner if not any(is_within(f, each) for f in found.files)]
+        python, found = collector.best(choices)
+        inner = [each for each in inner if not _holds_any(each, found.files)]
     by_name = {f for f in named_like_tests(files) if not any(is_within(f, i) for i in inner)}
     tests = by_name if found.failure else found.files
     unseen = [folder for folder in _test_folders(by_name) if not _holds_any(folder, tests)]
     for folder in unseen:
-        beside = collect(root, python, [folder])
+        beside = collector.collect(python, [folder])
         tests = tests | ({folder} if beside.failure else beside.files)
 
     tiers = []
@@ -56,22 +56,24 @@ def find_suite(root: Path, files: Collection[str], version: Raw, most: int) -> S
         if found.failure:
             tiers.append(PytestTier(part, found))
         elif any(map(part.holds, [*found.errors, *unseen])):
-            tiers.append(PytestTier(part, collect(root, python, [*part.paths, *part.args])))
+            tiers.append(PytestTier(part, collector.collect(python, [*part.paths, *part.args])))
         else:
             own = {test: marks for test, marks in found.tests.items() if part.holds(test)}
             tiers.append(PytestTier(part, found._replace(tests=own, errors={})))
     if testpaths or found.failure:
         return Suite(python, tiers, [] if testpaths else inner)
-    return _with_sub_projects(root, Suite(python, tiers, []), inner, most)
+    return _with_sub_projects(collector, Suite(python, tiers, []), inner, most)
 
 
-def _with_sub_projects(root: Path, suite: Suite, inner: list[str], most: int) -> Suite:
+def _with_sub_projects(collector: Collector, suite: Suite, inner: list[str], most: int) -> Suite:
     """A tier for each where there is room, or else one for all, if pytest can collect it."""
-    tiers, separate = list(suite.tiers), []
+    root = collector.root
+    tiers = list(suite.tiers)
+    separate = []
     for paths in [[each] for each in inner] if len(tiers) + len(inner) <= most else [inner]:
         deps = [_editable(root, each) for each in paths if is_packaged(root / each)]
         with_them = suite.python | {"deps": [*suite.python.get("deps", []), *deps]}
-        python, found = best_environment(root, [suite.python, with_them], paths)
+        python, found = collector.best([suite.python, with_them], paths)
         if found.is_clean and found.tests:
             folder = paths[0] if len(paths) == 1 else "packages"
             part = Part(tier_name(folder, [tier.part.name for tier in tiers]), paths)

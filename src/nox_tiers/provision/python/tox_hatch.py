@@ -16,7 +16,7 @@ from nox_tiers.system.errors import UsageError, suggest
 
 _TOX_KEYS = (
     *("deps", "constraints", "extras", "dependency_groups", "pip_pre", "uv_resolution", "set_env"),
-    *("commands_pre", "commands", "commands_post", "change_dir", "install_command"),
+    *("commands_pre", "commands", "commands_post", "change_dir", "install_command", "pass_env"),
 )
 _SET_BY_TOX = ("TOX_", "VIRTUAL_ENV", "PIP_USER", "PIP_DISABLE_PIP_VERSION", "PYTHONIOENCODING")
 _HATCH_UNAPPLIED = ("pre-install-commands", "post-install-commands", "lock-filename", "workspace")
@@ -33,6 +33,8 @@ class NamedEnvironment(NamedTuple):
     """The lines of shell, by the script's name. tox has one, named `commands`."""
     unapplied: list[str]
     """The names of its other settings that may change a test's result."""
+    passed: Sequence[str] = ("*",)
+    """Globs of the caller's variables that reach its commands."""
 
     def added_to(self, python: Python) -> Python:
         return msgspec.structs.replace(
@@ -54,7 +56,7 @@ def ask_tox(
     if name == "py":  # alone it would miss the lines for one version, such as `py312: attrs`
         name += minor_version(version).replace(".", "")
     output = tools.scratch / "tox.json"
-    words = ["config", "--hashseed=noset", "--format=json", f"--output-file={output}", "-e", name]
+    words = ["config", "--hashseed=notset", "--format=json", f"--output-file={output}", "-e", name]
     words += ["-k", *_TOX_KEYS]
     _tox(tools, words, posargs)
     found = json.loads(output.read_bytes())["env"][name]
@@ -71,9 +73,15 @@ def ask_tox(
         unapplied.append("change_dir")
     if not found.get("install_command", "python -I ").startswith("python -I "):
         unapplied.append("install_command")
-    scripts = {"commands": found["commands"]}
-    groups = found["dependency_groups"]
-    return NamedEnvironment(deps, found["extras"], groups, variables, scripts, unapplied)
+    return NamedEnvironment(
+        deps=deps,
+        extras=found["extras"],
+        groups=found["dependency_groups"],
+        variables=variables,
+        scripts={"commands": found["commands"]},
+        unapplied=unapplied,
+        passed=found["pass_env"],
+    )
 
 
 def hatch_settings(root: Path) -> dict[str, Any]:
