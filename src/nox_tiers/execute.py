@@ -6,7 +6,6 @@ import sys
 import time
 from collections.abc import Iterator
 
-from nox_tiers.cache.cores import sharing_cores
 from nox_tiers.cache.store import Cache
 from nox_tiers.history.evidence import Evidence
 from nox_tiers.inputs.audit import audit, outputs_of, usage_of
@@ -45,7 +44,6 @@ def execute(
     tree = prepared.tree
     runner = runner_for(plan, selection.choice)
     with (
-        sharing_cores(tree.cache, runner.workers, plan.options.beside_others),
         evidence.taking(workspace.evidence),
         enter(plan, prepared, workspace, secrets, evidence.log) as box,
     ):

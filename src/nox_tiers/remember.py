@@ -162,7 +162,7 @@ def _report(
         timeout=plan.timeout,
         config_hash=plan.config_hash,
         problems=verdict.problems,
-        notes=verdict.notes,
+        notes=[*verdict.notes, *evidence.notes],
         skips=verdict.skips,
         evidence=evidence.folder.relative_to(plan.root).as_posix(),
         home=verdict.home,

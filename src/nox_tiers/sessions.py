@@ -130,8 +130,6 @@ def _conclude(session: nox.Session, action: Callable[[], int], *, as_json: bool 
 
 def _run(session: nox.Session, project: Project, variant: Variant) -> int:
     # Imported late, so that `nox -l` pays for none of it.
-    import msgspec
-
     from nox_tiers.commands.run import run_variant
     from nox_tiers.history.report import Status
     from nox_tiers.history.stored import Run
@@ -140,13 +138,12 @@ def _run(session: nox.Session, project: Project, variant: Variant) -> int:
     from nox_tiers.show.document import document_of
 
     options = parse_options(session.posargs, Path(session.invoked_from))
-    beside_others = "--parallel-worker" in sys.argv
-    singled_out = bool(variant.row) and _singles_out_rows(variant.tier, beside_others)
+    in_worker = "--parallel-worker" in sys.argv
+    singled_out = bool(variant.row) and _singles_out_rows(variant.tier, in_worker)
     if variant not in project.select(variant.tier, options.row):
         if singled_out:
             raise UsageError(f"--row does not match {variant.session}.", "Choose rows one way.")
         session.skip("--row chose another row")
-    options = msgspec.structs.replace(options, beside_others=beside_others)
     if options.plan:
         return show_plans([plan_for(project, variant, options)])
     report = run_variant(project, variant, options, named=singled_out or bool(options.row))

@@ -24,7 +24,7 @@ def gate(project, code=0):
 
 @pytest.mark.parametrize("env", [{}, IN_CI], ids=["laptop", "ci"])
 def test_an_edit_that_is_undone_is_no_proof_except_in_ci_and_is_never_cached(project, env):
-    project.pytest_tier(WAITS, ON_PUSH)
+    project.pytest_tier(WAITS, f'writable = [".."]\n{ON_PUSH}')
     project.write("data.txt", "one")
     project.commit()
     running = project.start("tiers", "run", "t", env=env)

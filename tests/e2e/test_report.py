@@ -59,7 +59,8 @@ def test_a_flaky_tests_rate_counts_each_attempt_once_and_only_for_the_same_code(
     project.commit()
     for code in (1, 0, 0, 0):
         project.tiers("run", "t", code=code)
-    project.pytest_tier("import time\ndef test_it(): open('../began', 'w'); time.sleep(600)")
+    waits = "import time\ndef test_it(): open('../began', 'w'); time.sleep(600)"
+    project.pytest_tier(waits, 'writable = [".."]')
     stopped = project.start("tiers", "run", "t")
     eventually((project.root.parent / "began").exists)
     stopped.terminate()

@@ -51,8 +51,6 @@ class Options(msgspec.Struct, frozen=True, kw_only=True):
     cwd: Path = msgspec.field(default_factory=Path.cwd)
     rerun: list[str] | None = None
     """The whole command that repeats this run, where that is not the tier's own."""
-    beside_others: bool = False
-    """Other tiers run at the same time (`nox -j`)."""
     may_be_absent: bool = False
     """A matrix row that cannot run here may be reported as not run."""
 

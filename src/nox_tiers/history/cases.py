@@ -3,16 +3,15 @@
 import msgspec
 
 from nox_tiers.history.stored import Run
-from nox_tiers.runners.junit import case_of as case_of
-from nox_tiers.runners.junit_results import junit_results
-from nox_tiers.runners.outcome import CaseOutcome, Result, Results
+from nox_tiers.runners.junit import read_junit
+from nox_tiers.runners.outcome import Results
 from nox_tiers.system.console import ignoring
 from nox_tiers.system.errors import UsageError
 from nox_tiers.system.records import read_record
 
 
 def recorded(run: Run) -> Results | None:
-    """What the pytest probe recorded. A command tier's own `results.json` is not that."""
+    """What the runner recorded. A `results.json` that a tier's command wrote is not that."""
     with ignoring(UsageError):
         results = read_record(run.folder / "results.json", Results)
         if results.results or results.selection:
@@ -35,11 +34,12 @@ def damage(run: Run) -> str | None:
 def tests_of(run: Run) -> Results:
     results = recorded(run)
     if not results:
-        return Results(results=junit_results(run.folder / "junit.xml"))
+        return Results(results=read_junit([run.folder / "junit.xml"]).results)
     if all(result.attempts for result in results.failures):
         return results
     # The first release kept the text of a failure only in its JUnit.
-    attempts = {result.test: result.attempts for result in junit_results(run.folder / "junit.xml")}
+    junit = read_junit([run.folder / "junit.xml"])
+    attempts = {result.test: result.attempts for result in junit.results}
     filled = [
         msgspec.structs.replace(result, attempts=attempts.get(_junit_name(result.test), []))
         for result in results.results
@@ -52,11 +52,6 @@ def never_finished(results: Results) -> list[str]:
     finished = {result.test for result in results.results}
     tests = dict.fromkeys([*results.running, *results.assigned])
     return [test for test in tests if test not in finished]
-
-
-def is_flaky(result: Result) -> bool:
-    outcomes = {attempt.outcome for attempt in result.attempts}
-    return result.flaky or {CaseOutcome.PASSED, CaseOutcome.FAILED} <= outcomes
 
 
 def _junit_name(test: str) -> str:

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from nox_tiers.history.cases import is_flaky, tests_of
+from nox_tiers.history.cases import tests_of
 from nox_tiers.history.stored import Run
 from nox_tiers.runners.outcome import CaseOutcome, Result
 
@@ -30,7 +30,7 @@ def flakes(runs: Sequence[Run]) -> list[Flake]:
     failed, attempts = Counter[tuple[str, str]](), Counter[tuple[str, str]]()
     for (target, *_), group in same_code.items():
         # Twice through the files, since twenty large runs would not all fit in memory.
-        flaky = {r.test for run in group for r in tests_of(run).results if is_flaky(r)}
+        flaky = {r.test for run in group for r in tests_of(run).results if r.passed_and_failed}
         for run in group if flaky else ():
             for result in (each for each in tests_of(run).results if each.test in flaky):
                 outcomes = _own_outcomes(result)

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from nox_tiers.inputs.declared import filled
+from nox_tiers.inputs.declared import filled, junit_files
 from nox_tiers.inputs.facts import Fact, Kind, paths_of
 from nox_tiers.inputs.scan import entries_of, is_in_a_tool_cache, is_never_an_input
 from nox_tiers.inputs.tree import Tree, is_worktree
@@ -103,7 +103,9 @@ def audit(tree: Tree, usage: Usage, loaded: set[str], outputs: set[str], began_n
 
 def outputs_of(plan: Plan, tree: Tree, also: Iterable[Path | str]) -> set[str]:
     """What a run is told to write, and the files that our own output is sent to."""
-    paths = [*map(str, also), *filled(plan, [plan.settings.junit or ""])]
+    paths = list(map(str, also))
+    for pattern in filled(plan, filter(None, [plan.settings.junit])):
+        paths += [pattern, *map(str, junit_files(plan.root, pattern))]
     if plan.options.save_durations and plan.settings.durations:
         paths.append(plan.settings.durations)
     outputs = set(tree.names_of(paths))

@@ -1,7 +1,9 @@
 """The files that a tier's config names. They count as inputs even where git ignores them."""
 
+import glob
 import os
 from collections.abc import Iterable, Iterator
+from pathlib import Path
 
 from nox_tiers.config.placeholders import fill, names_in
 from nox_tiers.inputs.tree import Tree
@@ -31,6 +33,18 @@ def filled(plan: Plan, words: Iterable[str]) -> Iterator[str]:
     for word in words:
         if places.keys() >= set(names_in(word)):
             yield fill(word, places)
+
+
+def junit_files(root: Path, pattern: str) -> list[Path]:
+    """The files that `junit` names. It is a file, a folder of XML files, or a glob of either."""
+    names = [pattern]
+    if not (root / pattern).exists():
+        names = glob.glob(pattern, root_dir=root, recursive=True)  # noqa: PTH207 - it may be absolute
+    files: set[Path] = set()
+    for name in names:
+        path = root / name
+        files.update(path.rglob("*.xml") if path.is_dir() else [path])
+    return sorted(file for file in files if file.is_file())
 
 
 def _named_paths(plan: Plan) -> Iterator[str]:

@@ -205,12 +205,13 @@ def _problems(plan: Plan, selection: Selection, outcome: Outcome) -> Iterator[st
         yield from filter(None, [ending.problem, _why_stopped(plan, outcome)])
         if ending.stacks:
             yield f"At that moment:\n{textwrap.indent(ending.stacks, '  ')}"
-        if ending.stacks and outcome.results and not plan.settings.test_timeout:
+        if ending.stacks and not (plan.settings.command or plan.settings.test_timeout):
             yield 'To fail only a test that hangs, give the tier a limit like test-timeout = "1m".'
         if outcome.results and outcome.results.failures:
             failed = [result.test for result in outcome.results.failures]
             yield _listing(f"{len(failed)} failed:", failed)
-        yield from filter(None, [_never_ran(outcome)])
+        if not outcome.was_slow:  # the counts tell how many were left
+            yield from filter(None, [_never_ran(outcome)])
     elif outcome.counts and outcome.failed:
         yield _listing(f"{outcome.counts.failed} failed:", outcome.failed)
         yield from filter(None, [_never_ran(outcome)])
@@ -255,6 +256,9 @@ def _why_stopped(plan: Plan, outcome: Outcome) -> str | None:
     what = "Interrupted."
     if outcome.ending.stopped is Stop.TIMED_OUT:
         what = f"Timed out after {console.duration(plan.timeout or 0)}."
+    if outcome.was_slow:
+        fix = "Raise the tier's `timeout`, or pass --timeout for one run."
+        return f"{what} It was slow, not stuck: tests were still finishing. {fix}"
     if outcome.results and outcome.results.running:
         return _listing(f"{what} Still running:", outcome.results.running)
     return what

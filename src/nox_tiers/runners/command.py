@@ -1,10 +1,10 @@
 """Any other runner: a command, judged by its exit code and by its JUnit if it writes any."""
 
-import glob
 import shutil
 from collections import Counter
 from pathlib import Path
 
+from nox_tiers.inputs.declared import junit_files
 from nox_tiers.plan import Plan
 from nox_tiers.runners.base import SELECTION_CHANGED
 from nox_tiers.runners.junit import JUnit, read_junit
@@ -69,18 +69,6 @@ class CommandRunner:
             unreadable=junit.unreadable,
             outputs=written,
         )
-
-
-def junit_files(root: Path, pattern: str) -> list[Path]:
-    """The files that `junit` names. It is a file, a folder of XML files, or a glob of either."""
-    names = [pattern]
-    if not (root / pattern).exists():
-        names = glob.glob(pattern, root_dir=root, recursive=True)  # noqa: PTH207 - it may be absolute
-    files: set[Path] = set()
-    for name in names:
-        path = root / name
-        files.update(path.rglob("*.xml") if path.is_dir() else [path])
-    return sorted(file for file in files if file.is_file())
 
 
 def _signatures(root: Path, pattern: str) -> dict[Path, str]:

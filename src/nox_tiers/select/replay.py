@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from nox_tiers.config.options import parse_options
 from nox_tiers.config.project import Project, Variant
-from nox_tiers.history.cases import is_flaky, never_finished, recorded
+from nox_tiers.history.cases import never_finished, recorded
 from nox_tiers.history.report import RunOptions
 from nox_tiers.history.stored import Run
 from nox_tiers.plan import LATEST, Plan, chosen_runtimes
@@ -123,7 +123,7 @@ def _check(words: list[str], run: Run) -> None:
 def _failed(results: Results) -> list[str]:
     """With no failure, the flaky tests are what can have failed the run."""
     tests = [*(result.test for result in results.failures), *results.running]
-    return list(dict.fromkeys(tests)) or [each.test for each in results.results if is_flaky(each)]
+    return list(dict.fromkeys(tests)) or [r.test for r in results.results if r.passed_and_failed]
 
 
 def _in_order(results: Results) -> list[str]:

@@ -10,13 +10,13 @@ from typing import NamedTuple
 import jinja2
 import msgspec
 
-from nox_tiers.history.cases import is_flaky, never_finished, tests_of
+from nox_tiers.history.cases import never_finished, tests_of
 from nox_tiers.history.evidence import FAILED_TESTS
 from nox_tiers.history.flakes import flakes
 from nox_tiers.history.report import Status
 from nox_tiers.history.stored import Run
-from nox_tiers.runners.junit_results import ALL_TEXTS, LONGEST_TEXT, SHORTEST_TEXT, shortened
-from nox_tiers.runners.outcome import CaseOutcome, Result, Results
+from nox_tiers.runners.junit import ALL_TEXTS, LONGEST_TEXT, SHORTEST_TEXT, shortened
+from nox_tiers.runners.outcome import Result, Results
 from nox_tiers.show import wording
 from nox_tiers.show.timeline import timeline
 from nox_tiers.system import console
@@ -123,7 +123,7 @@ def _data(root: Path, run: Run, results: Results, limit: int) -> dict[str, objec
 
 
 def _state(result: Result) -> str:
-    if result.outcome == CaseOutcome.PASSED and is_flaky(result):
+    if result.flaky:
         return "flaky"
     return result.outcome
 

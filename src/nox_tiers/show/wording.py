@@ -98,7 +98,8 @@ def rerun_commands(root: Path, run: Run) -> Callable[[str | None], str]:
     whole = run.report.rerun or process.quote(tier_command(root, run.variant, [*offline, *shard]))
     start = tier_command(root, run.variant, [*offline, "TEST"])[:-1]
     # A validation tests one artifact, which the tier's own command would not.
-    has_ids = recorded(run) is not None and not whole.startswith("tiers validate")
+    results = recorded(run)
+    has_ids = results and results.selection and not whole.startswith("tiers validate")
 
     def command(test: str | None) -> str:
         if not (test and has_ids) or test.startswith(("-", "@")):
