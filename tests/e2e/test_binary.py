@@ -1,6 +1,7 @@
 """Which binary is tested, and what `build` writes."""
 
 import hashlib
+import json
 import os
 import shutil
 import tarfile
@@ -225,3 +226,65 @@ def test_the_environment_is_made_while_the_build_goes_on(project):
     eventually(lambda: list(project.root.parent.glob("cache/environments/*/entry.json")))
     hold.unlink()
     assert "tool one" in project.finish(running).stdout
+
+
+SIGN = """
+    sign = ["sh", "sign.sh", "{binary}"]
+    [ci]
+    sign-secrets = ["SIGNING_KEY"]
+    [tier.t]"""
+
+
+@pytest.fixture
+def signed_tool(tool):
+    tool.config((tool.root / "tiers.toml").read_text().replace("[tier.t]", SIGN))
+    tool.write("sign.sh", 'test "$SIGNING_KEY" = hush-hush-hush && echo "# signed" >> "$1"')
+    tool.write("build.sh", BUILD + 'test -z "$SIGNING_KEY"')
+    return tool
+
+
+def is_signed(project):
+    return json.loads((project.root / f"{DIST}.receipt.json").read_bytes())["signed"]
+
+
+def test_the_signed_bytes_are_archived_and_tested_and_only_sign_gets_the_key(signed_tool):
+    tool = signed_tool
+    tool.tiers("build", "--require-signature", env={"SIGNING_KEY": "hush-hush-hush"})
+    assert is_signed(tool)
+    shutil.rmtree(tool.root / DIST)
+    assert used(tool, env={"CI": "true"}) == ("one", "dist")
+    assert (tool.root / DIST / "tool").read_text().endswith("# signed\n")
+
+    assert "unsigned, because `binary.sign` lacks SIGNING_KEY" in tool.tiers("build")
+    assert not is_signed(tool)
+    assert "signed" not in (tool.root / DIST / "tool").read_text()
+    assert builds(tool) == 1
+
+
+def test_a_missing_or_failed_signature_writes_nothing_and_shows_no_key(signed_tool):
+    tool = signed_tool
+    assert "must be signed" in tool.tiers("build", "--require-signature", code=3)
+    tool.write("sign.sh", 'echo "refused $SIGNING_KEY"; exit 1')
+    assert "refused ***" in tool.tiers("build", env={"SIGNING_KEY": "hush-hush-hush"}, code=3)
+    assert not list(tool.root.glob("dist/*"))
+
+
+def test_a_worktree_shares_a_build_unless_that_names_its_checkout(project):
+    project.own_cache()
+    project.write("make.sh", 'cp word.sh "$1"')
+    project.write("word.sh", "#!/bin/sh\necho tool one")
+    project.config(
+        'binary = { name = "tool", build = ["sh", "make.sh", "{binary}"], inputs = ["make.sh"] }\n'
+        'tier.t = { binary = "built", command = ["tool"] }'
+    )
+    project.commit()
+    second = project.root.with_name("second")
+    project.git("worktree", "add", "-q", second)
+    project.tiers("run", "t")
+    assert "from the cache" in project.tiers("run", "t", cwd=second)
+
+    for root in (project.root, second):
+        project.write(root / "make.sh", 'printf "#!/bin/sh\\nexec $PWD/word.sh" > "$1"')
+        project.write(root / "word.sh", f"#!/bin/sh\necho tool of {root.name}")
+        assert f"tool of {root.name}" in project.tiers("run", "t", cwd=root)
+    assert used(project)[1] == "cache"

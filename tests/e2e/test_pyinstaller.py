@@ -318,3 +318,67 @@ def test_an_edit_that_a_patch_cannot_serve_gets_a_full_build(project):
     project.write("cli.py", f"{script}print('tool two')\n")
     assert used(project, "--affected") == ("two", "patched")
     assert "PyInstaller failed" in project.tiers("build", code=3)
+
+
+def test_a_spec_asks_git_and_cannot_change_the_repository(project):
+    describe = "subprocess.check_output('git describe --tags --dirty', shell=True, text=True)"
+    change = "subprocess.run('git tag mine; git push --mirror origin', shell=True)"
+    quick_spec(project, f"make('tool', {describe}.strip()); {change}")
+    project.git("tag", "v1")
+    assert used(project) == ("('v1',)", "built")
+    assert project.git("tag") == "v1"
+    project.git("tag", "-am", "Release", "v2")
+    project.write(".gitignore", "__pycache__/")
+    assert used(project) == ("('v2-dirty',)", "built")
+    project.git("checkout", ".gitignore")
+    assert used(project) == ("('v2',)", "built")
+
+
+@pytest.mark.parametrize(
+    ("code", "last_line"),
+    [
+        ("open('a.local')", "git ignores a.local. Add it to `binary.inputs`."),
+        ("import absent", "Add the package that holds `absent`, or its group, to `binary.python`."),
+        ("1 / 0", "ZeroDivisionError: division by zero"),
+    ],
+)
+def test_a_failed_builds_hint_follows_from_its_log(project, code, last_line):
+    project.write("a.local")
+    quick_spec(project, code)
+    assert project.tiers("build", code=3).strip().endswith(last_line)
+
+
+def test_a_mapped_package_spawns_a_child_and_a_second_worktree_builds_nothing(project):
+    project.write(
+        "pyproject.toml",
+        """
+        project = { name = "app", version = "1", scripts.tool = "app:main" }
+        build-system = { requires = ["setuptools"], build-backend = "setuptools.build_meta" }
+        [tool.setuptools]
+        packages = ["app", "app.words"]
+        package-dir = { app = "cli", "app.words" = "other" }
+        """,
+    )
+    project.write(
+        "cli/__init__.py",
+        """
+        import multiprocessing, os
+        from app.words import WORD
+        def main():
+            assert "STARTED" not in os.environ
+            os.environ["STARTED"] = "1"
+            child = multiprocessing.get_context("spawn").Process(target=print, args=["tool", WORD])
+            child.start()
+            child.join()
+        """,
+    )
+    project.write("other/__init__.py", "WORD = 'one'")
+    project.write(".gitignore", "__pycache__/\n*.egg-info/")
+    project.config('[binary]\nname = "tool"\nentry-point = "tool"' + TIER)
+    project.commit()
+    assert used(project)[0] == "one"
+    second = project.root.with_name("second")
+    project.git("worktree", "add", "-q", second)
+    assert "from the cache" in project.tiers("run", "t", cwd=second)
+    project.write(second / "other/__init__.py", "WORD = 'two'")
+    assert "tool two" in project.tiers("run", "t", cwd=second)

@@ -74,7 +74,7 @@ class Installs:
         given, command = self._parse("uv", words, up_to_command=True)
         if syncs:
             self._choose("uv", given)
-        return command
+        return command[1:] if command[:1] == ["--"] else command
 
     def _choose(self, tool: str, given: argparse.Namespace) -> None:
         groups = declared_groups(self._root)
