@@ -2,25 +2,804 @@
 name: Tiers (schedule)
 on:
   schedule:
-    - {cron: 0 4 * * *}
+    - cron: 0 4 * * *
   workflow_call:
     secrets:
-      GH_CLI_PAT: {required: false}
-      GH_MODELS_PAT: {required: false}
-      TIERS_MODEL_KEY: {required: false}
-      TIERS_MODEL_NAME: {required: false}
-      TIERS_MODEL_OPENAI_URL: {required: false}
-      TIERS_MODEL_URL: {required: false}
-permissions: {contents: read}
-defaults: {run: {shell: bash}}
+      GH_CLI_PAT:
+        required: false
+      GH_MODELS_PAT:
+        required: false
+      TIERS_MODEL_KEY:
+        required: false
+      TIERS_MODEL_NAME:
+        required: false
+      TIERS_MODEL_OPENAI_URL:
+        required: false
+      TIERS_MODEL_URL:
+        required: false
+permissions:
+  contents: read
+defaults:
+  run:
+    shell: bash
 jobs:
-  tiers-manual:
-    name: Tiers
-    uses: ./.github/workflows/tiers-manual.yml # zizmor: ignore[self-repository]
-    secrets:
-      GH_CLI_PAT: ${{ secrets.GH_CLI_PAT }}
-      GH_MODELS_PAT: ${{ secrets.GH_MODELS_PAT }}
-      TIERS_MODEL_KEY: ${{ secrets.TIERS_MODEL_KEY }}
-      TIERS_MODEL_NAME: ${{ secrets.TIERS_MODEL_NAME }}
-      TIERS_MODEL_OPENAI_URL: ${{ secrets.TIERS_MODEL_OPENAI_URL }}
-      TIERS_MODEL_URL: ${{ secrets.TIERS_MODEL_URL }}
+  tiers-check:
+    name: Tiers check
+    runs-on: ubuntu-24.04
+    timeout-minutes: 25
+    steps:
+      - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
+        with:
+          persist-credentials: false
+      - uses: ./.github/actions/tiers-setup # zizmor: ignore[self-repository]
+        with:
+          python: |-
+            3.11
+            3.13
+          cache-packages: 8593bf6a
+          cache-work: tiers-check
+      - run: exec nox -s check
+
+  tiers-build-linux-x86_64:
+    name: Tiers build (linux-x86_64)
+    runs-on: ubuntu-22.04
+    timeout-minutes: 75
+    steps:
+      - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
+        with:
+          persist-credentials: false
+      - uses: ./.github/actions/tiers-setup # zizmor: ignore[self-repository]
+        with:
+          cache-packages: 03ef0abc
+          cache-work: tiers-build-linux-x86_64
+          cache-binaries: apm
+      - run: exec nox -s build -- --any-stamp
+      - run: tiers validate dist/apm-linux-x86_64.tar.gz --inspect-only
+      - run: tiers clean --older-than 0.1
+      - uses: ./.github/actions/tiers-upload # zizmor: ignore[self-repository]
+        with:
+          name: tiers-schedule-binary-linux-x86_64
+          path: dist/apm-linux-x86_64.*
+
+  tiers-build-linux-arm64:
+    name: Tiers build (linux-arm64)
+    runs-on: ubuntu-22.04-arm
+    timeout-minutes: 75
+    steps:
+      - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
+        with:
+          persist-credentials: false
+      - uses: ./.github/actions/tiers-setup # zizmor: ignore[self-repository]
+        with:
+          cache-packages: 03ef0abc
+          cache-work: tiers-build-linux-arm64
+          cache-binaries: apm
+      - run: exec nox -s build -- --any-stamp
+      - run: tiers validate dist/apm-linux-arm64.tar.gz --inspect-only
+      - run: tiers clean --older-than 0.1
+      - uses: ./.github/actions/tiers-upload # zizmor: ignore[self-repository]
+        with:
+          name: tiers-schedule-binary-linux-arm64
+          path: dist/apm-linux-arm64.*
+
+  tiers-build-darwin-x86_64:
+    name: Tiers build (darwin-x86_64)
+    runs-on: macos-15-intel
+    timeout-minutes: 75
+    steps:
+      - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
+        with:
+          persist-credentials: false
+      - uses: ./.github/actions/tiers-setup # zizmor: ignore[self-repository]
+        with:
+          cache-packages: 03ef0abc
+          cache-work: tiers-build-darwin-x86_64
+          cache-binaries: apm
+      - run: exec nox -s build -- --any-stamp
+      - run: tiers validate dist/apm-darwin-x86_64.tar.gz --inspect-only
+      - run: tiers clean --older-than 0.1
+      - uses: ./.github/actions/tiers-upload # zizmor: ignore[self-repository]
+        with:
+          name: tiers-schedule-binary-darwin-x86_64
+          path: dist/apm-darwin-x86_64.*
+
+  tiers-build-windows-x86_64:
+    name: Tiers build (windows-x86_64)
+    runs-on: windows-latest
+    timeout-minutes: 75
+    steps:
+      - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
+        with:
+          persist-credentials: false
+      - uses: ./.github/actions/tiers-setup # zizmor: ignore[self-repository]
+        with:
+          cache-packages: 03ef0abc
+          cache-work: tiers-build-windows-x86_64
+          cache-binaries: apm
+      - run: exec nox -s build -- --any-stamp
+      - run: tiers validate dist/apm-windows-x86_64.zip --inspect-only
+      - run: tiers clean --older-than 0.1
+      - uses: ./.github/actions/tiers-upload # zizmor: ignore[self-repository]
+        with:
+          name: tiers-schedule-binary-windows-x86_64
+          path: dist/apm-windows-x86_64.*
+
+  core_smoke-linux-x86_64:
+    name: core_smoke (linux-x86_64)
+    needs:
+      - tiers-build-linux-x86_64
+    if: ${{ !cancelled() && needs.tiers-build-linux-x86_64.result == 'success' }}
+    runs-on: ubuntu-24.04
+    timeout-minutes: 45
+    steps:
+      - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
+        with:
+          persist-credentials: false
+      - uses: ./.github/actions/tiers-setup # zizmor: ignore[self-repository]
+        with:
+          cache-packages: db85b027
+          cache-work: core_smoke-linux-x86_64
+          binary: tiers-schedule-binary-linux-x86_64
+      - name: Run core_smoke
+        run: exec nox -s core_smoke
+      - if: always()
+        uses: ./.github/actions/tiers-upload # zizmor: ignore[self-repository]
+        with:
+          name: tiers-schedule-evidence-core_smoke-linux-x86_64-attempt-${{ github.run_attempt }}
+
+  core_smoke-linux-arm64:
+    name: core_smoke (linux-arm64)
+    needs:
+      - tiers-build-linux-arm64
+    if: ${{ !cancelled() && needs.tiers-build-linux-arm64.result == 'success' }}
+    runs-on: ubuntu-24.04-arm
+    timeout-minutes: 45
+    steps:
+      - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
+        with:
+          persist-credentials: false
+      - uses: ./.github/actions/tiers-setup # zizmor: ignore[self-repository]
+        with:
+          cache-packages: db85b027
+          cache-work: core_smoke-linux-arm64
+          binary: tiers-schedule-binary-linux-arm64
+      - name: Run core_smoke
+        run: exec nox -s core_smoke
+      - if: always()
+        uses: ./.github/actions/tiers-upload # zizmor: ignore[self-repository]
+        with:
+          name: tiers-schedule-evidence-core_smoke-linux-arm64-attempt-${{ github.run_attempt }}
+
+  core_smoke-darwin-x86_64:
+    name: core_smoke (darwin-x86_64)
+    needs:
+      - tiers-build-darwin-x86_64
+    if: ${{ !cancelled() && needs.tiers-build-darwin-x86_64.result == 'success' }}
+    runs-on: macos-15-intel
+    timeout-minutes: 45
+    steps:
+      - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
+        with:
+          persist-credentials: false
+      - uses: ./.github/actions/tiers-setup # zizmor: ignore[self-repository]
+        with:
+          cache-packages: db85b027
+          cache-work: core_smoke-darwin-x86_64
+          binary: tiers-schedule-binary-darwin-x86_64
+      - name: Run core_smoke
+        run: exec nox -s core_smoke
+      - if: always()
+        uses: ./.github/actions/tiers-upload # zizmor: ignore[self-repository]
+        with:
+          name: tiers-schedule-evidence-core_smoke-darwin-x86_64-attempt-${{ github.run_attempt }}
+
+  core_smoke-windows-x86_64:
+    name: core_smoke (windows-x86_64)
+    needs:
+      - tiers-build-windows-x86_64
+    if: ${{ !cancelled() && needs.tiers-build-windows-x86_64.result == 'success' }}
+    runs-on: windows-latest
+    timeout-minutes: 45
+    steps:
+      - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
+        with:
+          persist-credentials: false
+      - uses: ./.github/actions/tiers-setup # zizmor: ignore[self-repository]
+        with:
+          cache-packages: db85b027
+          cache-work: core_smoke-windows-x86_64
+          binary: tiers-schedule-binary-windows-x86_64
+      - name: Run core_smoke
+        run: exec nox -s core_smoke
+      - if: always()
+        uses: ./.github/actions/tiers-upload # zizmor: ignore[self-repository]
+        with:
+          name: tiers-schedule-evidence-core_smoke-windows-x86_64-attempt-${{ github.run_attempt }}
+
+  runtime_smoke:
+    runs-on: ubuntu-24.04
+    timeout-minutes: 25
+    steps:
+      - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
+        with:
+          persist-credentials: false
+      - uses: ./.github/actions/tiers-setup # zizmor: ignore[self-repository]
+        with:
+          cache-packages: db85b027
+          cache-runtimes: codex+copilot+llm
+      - name: Run runtime_smoke
+        run: exec nox -s runtime_smoke
+        env:
+          GITHUB_APM_PAT: ${{ secrets.GH_CLI_PAT }}
+          GITHUB_TOKEN: ${{ secrets.GH_MODELS_PAT }}
+      - if: always()
+        uses: ./.github/actions/tiers-upload # zizmor: ignore[self-repository]
+        with:
+          name: tiers-schedule-evidence-runtime_smoke-attempt-${{ github.run_attempt }}
+
+  golden_offline-linux-x86_64:
+    name: golden_offline (linux-x86_64)
+    needs:
+      - tiers-build-linux-x86_64
+    if: ${{ !cancelled() && needs.tiers-build-linux-x86_64.result == 'success' }}
+    runs-on: ubuntu-24.04
+    timeout-minutes: 20
+    steps:
+      - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
+        with:
+          persist-credentials: false
+      - uses: ./.github/actions/tiers-setup # zizmor: ignore[self-repository]
+        with:
+          cache-packages: f3c57ee0
+          cache-runtimes: codex+copilot+gemini+llm
+          cache-repositories: 28fcf0a0
+          cache-work: golden_offline-linux-x86_64
+          binary: tiers-schedule-binary-linux-x86_64
+      - name: Run golden_offline
+        run: exec nox -s golden_offline
+      - if: always()
+        uses: ./.github/actions/tiers-upload # zizmor: ignore[self-repository]
+        with:
+          name: tiers-schedule-evidence-golden_offline-linux-x86_64-attempt-${{ github.run_attempt }}
+
+  golden_offline-linux-arm64:
+    name: golden_offline (linux-arm64)
+    needs:
+      - tiers-build-linux-arm64
+    if: ${{ !cancelled() && needs.tiers-build-linux-arm64.result == 'success' }}
+    runs-on: ubuntu-24.04-arm
+    timeout-minutes: 20
+    steps:
+      - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
+        with:
+          persist-credentials: false
+      - uses: ./.github/actions/tiers-setup # zizmor: ignore[self-repository]
+        with:
+          cache-packages: f3c57ee0
+          cache-runtimes: codex+copilot+gemini+llm
+          cache-repositories: 28fcf0a0
+          cache-work: golden_offline-linux-arm64
+          binary: tiers-schedule-binary-linux-arm64
+      - name: Run golden_offline
+        run: exec nox -s golden_offline
+      - if: always()
+        uses: ./.github/actions/tiers-upload # zizmor: ignore[self-repository]
+        with:
+          name: tiers-schedule-evidence-golden_offline-linux-arm64-attempt-${{ github.run_attempt }}
+
+  golden_offline-darwin-x86_64:
+    name: golden_offline (darwin-x86_64)
+    needs:
+      - tiers-build-darwin-x86_64
+    if: ${{ !cancelled() && needs.tiers-build-darwin-x86_64.result == 'success' }}
+    runs-on: macos-15-intel
+    timeout-minutes: 20
+    steps:
+      - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
+        with:
+          persist-credentials: false
+      - uses: ./.github/actions/tiers-setup # zizmor: ignore[self-repository]
+        with:
+          cache-packages: f3c57ee0
+          cache-runtimes: codex+copilot+gemini+llm
+          cache-repositories: 28fcf0a0
+          cache-work: golden_offline-darwin-x86_64
+          binary: tiers-schedule-binary-darwin-x86_64
+      - name: Run golden_offline
+        run: exec nox -s golden_offline
+      - if: always()
+        uses: ./.github/actions/tiers-upload # zizmor: ignore[self-repository]
+        with:
+          name: tiers-schedule-evidence-golden_offline-darwin-x86_64-attempt-${{ github.run_attempt }}
+
+  golden_offline-windows-x86_64:
+    name: golden_offline (windows-x86_64)
+    needs:
+      - tiers-build-windows-x86_64
+    if: ${{ !cancelled() && needs.tiers-build-windows-x86_64.result == 'success' }}
+    runs-on: windows-latest
+    timeout-minutes: 20
+    steps:
+      - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
+        with:
+          persist-credentials: false
+      - uses: ./.github/actions/tiers-setup # zizmor: ignore[self-repository]
+        with:
+          cache-packages: f3c57ee0
+          cache-runtimes: codex+copilot+gemini+llm
+          cache-repositories: 28fcf0a0
+          cache-work: golden_offline-windows-x86_64
+          binary: tiers-schedule-binary-windows-x86_64
+      - name: Run golden_offline
+        run: exec nox -s golden_offline
+      - if: always()
+        uses: ./.github/actions/tiers-upload # zizmor: ignore[self-repository]
+        with:
+          name: tiers-schedule-evidence-golden_offline-windows-x86_64-attempt-${{ github.run_attempt }}
+
+  live_hero:
+    needs:
+      - tiers-build-linux-x86_64
+    if: ${{ !cancelled() && needs.tiers-build-linux-x86_64.result == 'success' }}
+    runs-on: ubuntu-24.04
+    timeout-minutes: 35
+    steps:
+      - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
+        with:
+          persist-credentials: false
+      - uses: ./.github/actions/tiers-setup # zizmor: ignore[self-repository]
+        with:
+          cache-packages: f3c57ee0
+          binary: tiers-schedule-binary-linux-x86_64
+      - name: Run live_hero
+        run: exec nox -s live_hero
+        env:
+          GITHUB_APM_PAT: ${{ secrets.GH_CLI_PAT }}
+      - if: always()
+        uses: ./.github/actions/tiers-upload # zizmor: ignore[self-repository]
+        with:
+          name: tiers-schedule-evidence-live_hero-attempt-${{ github.run_attempt }}
+
+  integration-linux-x86_64:
+    name: integration (linux-x86_64)
+    needs:
+      - tiers-build-linux-x86_64
+    if: ${{ !cancelled() && needs.tiers-build-linux-x86_64.result == 'success' }}
+    runs-on: ubuntu-24.04
+    timeout-minutes: 45
+    steps:
+      - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
+        with:
+          persist-credentials: false
+      - uses: ./.github/actions/tiers-setup # zizmor: ignore[self-repository]
+        with:
+          cache-packages: db85b027
+          cache-runtimes: codex+copilot+llm
+          binary: tiers-schedule-binary-linux-x86_64
+      - name: Run integration
+        run: exec nox -s integration
+        env:
+          GITHUB_APM_PAT: ${{ secrets.GH_CLI_PAT }}
+      - if: always()
+        uses: ./.github/actions/tiers-upload # zizmor: ignore[self-repository]
+        with:
+          name: tiers-schedule-evidence-integration-linux-x86_64-attempt-${{ github.run_attempt }}
+
+  integration-linux-arm64:
+    name: integration (linux-arm64)
+    needs:
+      - tiers-build-linux-arm64
+    if: ${{ !cancelled() && needs.tiers-build-linux-arm64.result == 'success' }}
+    runs-on: ubuntu-24.04-arm
+    timeout-minutes: 45
+    steps:
+      - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
+        with:
+          persist-credentials: false
+      - uses: ./.github/actions/tiers-setup # zizmor: ignore[self-repository]
+        with:
+          cache-packages: db85b027
+          cache-runtimes: codex+copilot+llm
+          binary: tiers-schedule-binary-linux-arm64
+      - name: Run integration
+        run: exec nox -s integration
+        env:
+          GITHUB_APM_PAT: ${{ secrets.GH_CLI_PAT }}
+      - if: always()
+        uses: ./.github/actions/tiers-upload # zizmor: ignore[self-repository]
+        with:
+          name: tiers-schedule-evidence-integration-linux-arm64-attempt-${{ github.run_attempt }}
+
+  lifecycle_built-darwin-x86_64:
+    name: lifecycle_built (darwin-x86_64)
+    needs:
+      - tiers-build-darwin-x86_64
+    if: ${{ !cancelled() && needs.tiers-build-darwin-x86_64.result == 'success' }}
+    runs-on: macos-15-intel
+    timeout-minutes: 45
+    steps:
+      - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
+        with:
+          persist-credentials: false
+      - uses: ./.github/actions/tiers-setup # zizmor: ignore[self-repository]
+        with:
+          cache-packages: db85b027
+          cache-runtimes: codex+copilot+llm
+          binary: tiers-schedule-binary-darwin-x86_64
+      - name: Run lifecycle_built
+        run: exec nox -s lifecycle_built
+        env:
+          GITHUB_APM_PAT: ${{ secrets.GH_CLI_PAT }}
+      - if: always()
+        uses: ./.github/actions/tiers-upload # zizmor: ignore[self-repository]
+        with:
+          name: tiers-schedule-evidence-lifecycle_built-darwin-x86_64-attempt-${{ github.run_attempt }}
+
+  lifecycle_built-windows-x86_64:
+    name: lifecycle_built (windows-x86_64)
+    needs:
+      - tiers-build-windows-x86_64
+    if: ${{ !cancelled() && needs.tiers-build-windows-x86_64.result == 'success' }}
+    runs-on: windows-latest
+    timeout-minutes: 45
+    steps:
+      - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
+        with:
+          persist-credentials: false
+      - uses: ./.github/actions/tiers-setup # zizmor: ignore[self-repository]
+        with:
+          cache-packages: db85b027
+          cache-runtimes: codex+copilot+llm
+          binary: tiers-schedule-binary-windows-x86_64
+      - name: Run lifecycle_built
+        run: exec nox -s lifecycle_built
+        env:
+          GITHUB_APM_PAT: ${{ secrets.GH_CLI_PAT }}
+          MSYS2_ENV_CONV_EXCL: GITHUB_APM_PAT
+      - if: always()
+        uses: ./.github/actions/tiers-upload # zizmor: ignore[self-repository]
+        with:
+          name: tiers-schedule-evidence-lifecycle_built-windows-x86_64-attempt-${{ github.run_attempt }}
+
+  release_validation-linux-x86_64:
+    name: release_validation (linux-x86_64)
+    needs:
+      - tiers-build-linux-x86_64
+      - integration-linux-x86_64
+      - core_smoke-linux-x86_64
+    if: ${{ !cancelled() && needs.tiers-build-linux-x86_64.result == 'success' && needs.integration-linux-x86_64.result == 'success' && needs.core_smoke-linux-x86_64.result == 'success' }}
+    runs-on: ubuntu-24.04
+    timeout-minutes: 35
+    steps:
+      - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
+        with:
+          persist-credentials: false
+      - uses: ./.github/actions/tiers-setup # zizmor: ignore[self-repository]
+        with:
+          cache-packages: f3c57ee0
+          cache-repositories: 28fcf0a0
+          cache-work: release_validation-linux-x86_64
+          binary: tiers-schedule-binary-linux-x86_64
+      - name: Run release_validation
+        run: exec nox -s release_validation
+      - if: always()
+        uses: ./.github/actions/tiers-upload # zizmor: ignore[self-repository]
+        with:
+          name: tiers-schedule-evidence-release_validation-linux-x86_64-attempt-${{ github.run_attempt }}
+
+  release_validation-linux-arm64:
+    name: release_validation (linux-arm64)
+    needs:
+      - tiers-build-linux-arm64
+      - integration-linux-arm64
+      - core_smoke-linux-arm64
+    if: ${{ !cancelled() && needs.tiers-build-linux-arm64.result == 'success' && needs.integration-linux-arm64.result == 'success' && needs.core_smoke-linux-arm64.result == 'success' }}
+    runs-on: ubuntu-24.04-arm
+    timeout-minutes: 35
+    steps:
+      - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
+        with:
+          persist-credentials: false
+      - uses: ./.github/actions/tiers-setup # zizmor: ignore[self-repository]
+        with:
+          cache-packages: f3c57ee0
+          cache-repositories: 28fcf0a0
+          cache-work: release_validation-linux-arm64
+          binary: tiers-schedule-binary-linux-arm64
+      - name: Run release_validation
+        run: exec nox -s release_validation
+      - if: always()
+        uses: ./.github/actions/tiers-upload # zizmor: ignore[self-repository]
+        with:
+          name: tiers-schedule-evidence-release_validation-linux-arm64-attempt-${{ github.run_attempt }}
+
+  release_validation-darwin-x86_64:
+    name: release_validation (darwin-x86_64)
+    needs:
+      - tiers-build-darwin-x86_64
+      - core_smoke-darwin-x86_64
+      - lifecycle_built-darwin-x86_64
+    if: ${{ !cancelled() && needs.tiers-build-darwin-x86_64.result == 'success' && needs.core_smoke-darwin-x86_64.result == 'success' && needs.lifecycle_built-darwin-x86_64.result == 'success' }}
+    runs-on: macos-15-intel
+    timeout-minutes: 35
+    steps:
+      - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
+        with:
+          persist-credentials: false
+      - uses: ./.github/actions/tiers-setup # zizmor: ignore[self-repository]
+        with:
+          cache-packages: f3c57ee0
+          cache-repositories: 28fcf0a0
+          cache-work: release_validation-darwin-x86_64
+          binary: tiers-schedule-binary-darwin-x86_64
+      - name: Run release_validation
+        run: exec nox -s release_validation
+      - if: always()
+        uses: ./.github/actions/tiers-upload # zizmor: ignore[self-repository]
+        with:
+          name: tiers-schedule-evidence-release_validation-darwin-x86_64-attempt-${{ github.run_attempt }}
+
+  release_validation-windows-x86_64:
+    name: release_validation (windows-x86_64)
+    needs:
+      - tiers-build-windows-x86_64
+      - core_smoke-windows-x86_64
+      - lifecycle_built-windows-x86_64
+    if: ${{ !cancelled() && needs.tiers-build-windows-x86_64.result == 'success' && needs.core_smoke-windows-x86_64.result == 'success' && needs.lifecycle_built-windows-x86_64.result == 'success' }}
+    runs-on: windows-latest
+    timeout-minutes: 35
+    steps:
+      - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
+        with:
+          persist-credentials: false
+      - uses: ./.github/actions/tiers-setup # zizmor: ignore[self-repository]
+        with:
+          cache-packages: f3c57ee0
+          cache-repositories: 28fcf0a0
+          cache-work: release_validation-windows-x86_64
+          binary: tiers-schedule-binary-windows-x86_64
+      - name: Run release_validation
+        run: exec nox -s release_validation
+      - if: always()
+        uses: ./.github/actions/tiers-upload # zizmor: ignore[self-repository]
+        with:
+          name: tiers-schedule-evidence-release_validation-windows-x86_64-attempt-${{ github.run_attempt }}
+
+  release_live-linux-x86_64:
+    name: release_live (linux-x86_64)
+    needs:
+      - tiers-build-linux-x86_64
+      - integration-linux-x86_64
+      - core_smoke-linux-x86_64
+    if: ${{ !cancelled() && needs.tiers-build-linux-x86_64.result == 'success' && needs.integration-linux-x86_64.result == 'success' && needs.core_smoke-linux-x86_64.result == 'success' }}
+    runs-on: ubuntu-24.04
+    timeout-minutes: 35
+    steps:
+      - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
+        with:
+          persist-credentials: false
+      - uses: ./.github/actions/tiers-setup # zizmor: ignore[self-repository]
+        with:
+          cache-packages: f3c57ee0
+          binary: tiers-schedule-binary-linux-x86_64
+      - name: Run release_live
+        run: exec nox -s release_live
+        env:
+          GITHUB_APM_PAT: ${{ secrets.GH_CLI_PAT }}
+      - if: always()
+        uses: ./.github/actions/tiers-upload # zizmor: ignore[self-repository]
+        with:
+          name: tiers-schedule-evidence-release_live-linux-x86_64-attempt-${{ github.run_attempt }}
+
+  release_live-linux-arm64:
+    name: release_live (linux-arm64)
+    needs:
+      - tiers-build-linux-arm64
+      - integration-linux-arm64
+      - core_smoke-linux-arm64
+    if: ${{ !cancelled() && needs.tiers-build-linux-arm64.result == 'success' && needs.integration-linux-arm64.result == 'success' && needs.core_smoke-linux-arm64.result == 'success' }}
+    runs-on: ubuntu-24.04-arm
+    timeout-minutes: 35
+    steps:
+      - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
+        with:
+          persist-credentials: false
+      - uses: ./.github/actions/tiers-setup # zizmor: ignore[self-repository]
+        with:
+          cache-packages: f3c57ee0
+          binary: tiers-schedule-binary-linux-arm64
+      - name: Run release_live
+        run: exec nox -s release_live
+        env:
+          GITHUB_APM_PAT: ${{ secrets.GH_CLI_PAT }}
+      - if: always()
+        uses: ./.github/actions/tiers-upload # zizmor: ignore[self-repository]
+        with:
+          name: tiers-schedule-evidence-release_live-linux-arm64-attempt-${{ github.run_attempt }}
+
+  release_live-darwin-x86_64:
+    name: release_live (darwin-x86_64)
+    needs:
+      - tiers-build-darwin-x86_64
+      - core_smoke-darwin-x86_64
+      - lifecycle_built-darwin-x86_64
+    if: ${{ !cancelled() && needs.tiers-build-darwin-x86_64.result == 'success' && needs.core_smoke-darwin-x86_64.result == 'success' && needs.lifecycle_built-darwin-x86_64.result == 'success' }}
+    runs-on: macos-15-intel
+    timeout-minutes: 35
+    steps:
+      - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
+        with:
+          persist-credentials: false
+      - uses: ./.github/actions/tiers-setup # zizmor: ignore[self-repository]
+        with:
+          cache-packages: f3c57ee0
+          binary: tiers-schedule-binary-darwin-x86_64
+      - name: Run release_live
+        run: exec nox -s release_live
+        env:
+          GITHUB_APM_PAT: ${{ secrets.GH_CLI_PAT }}
+      - if: always()
+        uses: ./.github/actions/tiers-upload # zizmor: ignore[self-repository]
+        with:
+          name: tiers-schedule-evidence-release_live-darwin-x86_64-attempt-${{ github.run_attempt }}
+
+  release_live-windows-x86_64:
+    name: release_live (windows-x86_64)
+    needs:
+      - tiers-build-windows-x86_64
+      - core_smoke-windows-x86_64
+      - lifecycle_built-windows-x86_64
+    if: ${{ !cancelled() && needs.tiers-build-windows-x86_64.result == 'success' && needs.core_smoke-windows-x86_64.result == 'success' && needs.lifecycle_built-windows-x86_64.result == 'success' }}
+    runs-on: windows-latest
+    timeout-minutes: 35
+    steps:
+      - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
+        with:
+          persist-credentials: false
+      - uses: ./.github/actions/tiers-setup # zizmor: ignore[self-repository]
+        with:
+          cache-packages: f3c57ee0
+          binary: tiers-schedule-binary-windows-x86_64
+      - name: Run release_live
+        run: exec nox -s release_live
+        env:
+          GITHUB_APM_PAT: ${{ secrets.GH_CLI_PAT }}
+          MSYS2_ENV_CONV_EXCL: GITHUB_APM_PAT
+      - if: always()
+        uses: ./.github/actions/tiers-upload # zizmor: ignore[self-repository]
+        with:
+          name: tiers-schedule-evidence-release_live-windows-x86_64-attempt-${{ github.run_attempt }}
+
+  inference_live:
+    needs:
+      - tiers-build-linux-x86_64
+    if: ${{ !cancelled() && needs.tiers-build-linux-x86_64.result == 'success' }}
+    continue-on-error: true
+    runs-on: ubuntu-24.04
+    timeout-minutes: 35
+    steps:
+      - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
+        with:
+          persist-credentials: false
+      - uses: ./.github/actions/tiers-setup # zizmor: ignore[self-repository]
+        with:
+          cache-packages: f3c57ee0
+          cache-runtimes: copilot+llm
+          binary: tiers-schedule-binary-linux-x86_64
+      - name: Run inference_live
+        run: exec nox -s inference_live
+        env:
+          GITHUB_APM_PAT: ${{ secrets.GH_CLI_PAT }}
+          TIERS_MODEL_KEY: ${{ secrets.TIERS_MODEL_KEY }}
+          TIERS_MODEL_NAME: ${{ secrets.TIERS_MODEL_NAME }}
+          TIERS_MODEL_OPENAI_URL: ${{ secrets.TIERS_MODEL_OPENAI_URL }}
+          TIERS_MODEL_URL: ${{ secrets.TIERS_MODEL_URL }}
+      - if: always()
+        uses: ./.github/actions/tiers-upload # zizmor: ignore[self-repository]
+        with:
+          name: tiers-schedule-evidence-inference_live-attempt-${{ github.run_attempt }}
+
+  tiers-darwin-arm64:
+    name: Tiers (darwin-arm64)
+    runs-on: macos-latest
+    timeout-minutes: 180
+    steps:
+      - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
+        with:
+          persist-credentials: false
+      - uses: ./.github/actions/tiers-setup # zizmor: ignore[self-repository]
+        with:
+          cache-packages: fe7e6fed
+          cache-runtimes: codex+copilot+gemini+llm
+          cache-repositories: 28fcf0a0
+          cache-binaries: apm
+      - run: exec nox -s build -- --any-stamp
+      - run: tiers validate dist/apm-darwin-arm64.tar.gz --inspect-only
+      - run: tiers clean --older-than 0.1
+      - id: tiers-build
+        uses: ./.github/actions/tiers-upload # zizmor: ignore[self-repository]
+        with:
+          name: tiers-schedule-binary-darwin-arm64
+          path: dist/apm-darwin-arm64.*
+      - name: core_smoke (darwin-arm64)
+        id: core_smoke-1
+        if: ${{ !cancelled() && steps.tiers-build.outcome == 'success' }}
+        run: exec nox -s core_smoke
+      - name: golden_offline (darwin-arm64)
+        id: golden_offline-1
+        if: ${{ !cancelled() && steps.tiers-build.outcome == 'success' }}
+        run: exec nox -s golden_offline
+      - name: integration (darwin-arm64)
+        id: integration-1
+        if: ${{ !cancelled() && steps.tiers-build.outcome == 'success' }}
+        run: exec nox -s integration
+        env:
+          GITHUB_APM_PAT: ${{ secrets.GH_CLI_PAT }}
+      - name: release_validation (darwin-arm64)
+        id: release_validation-1
+        if: ${{ !cancelled() && steps.tiers-build.outcome == 'success' && steps.integration-1.outcome == 'success' && steps.core_smoke-1.outcome == 'success' }}
+        run: exec nox -s release_validation
+      - name: release_live (darwin-arm64)
+        id: release_live-1
+        if: ${{ !cancelled() && steps.tiers-build.outcome == 'success' && steps.integration-1.outcome == 'success' && steps.core_smoke-1.outcome == 'success' }}
+        run: exec nox -s release_live
+        env:
+          GITHUB_APM_PAT: ${{ secrets.GH_CLI_PAT }}
+      - if: always()
+        uses: ./.github/actions/tiers-upload # zizmor: ignore[self-repository]
+        with:
+          name: tiers-schedule-evidence-tiers-darwin-arm64-attempt-${{ github.run_attempt }}
+
+  tiers-gate:
+    name: Tiers gate
+    needs:
+      - tiers-check
+      - tiers-build-linux-x86_64
+      - tiers-build-linux-arm64
+      - tiers-build-darwin-x86_64
+      - tiers-build-windows-x86_64
+      - core_smoke-linux-x86_64
+      - core_smoke-linux-arm64
+      - core_smoke-darwin-x86_64
+      - core_smoke-windows-x86_64
+      - runtime_smoke
+      - golden_offline-linux-x86_64
+      - golden_offline-linux-arm64
+      - golden_offline-darwin-x86_64
+      - golden_offline-windows-x86_64
+      - live_hero
+      - integration-linux-x86_64
+      - integration-linux-arm64
+      - lifecycle_built-darwin-x86_64
+      - lifecycle_built-windows-x86_64
+      - release_validation-linux-x86_64
+      - release_validation-linux-arm64
+      - release_validation-darwin-x86_64
+      - release_validation-windows-x86_64
+      - release_live-linux-x86_64
+      - release_live-linux-arm64
+      - release_live-darwin-x86_64
+      - release_live-windows-x86_64
+      - inference_live
+      - tiers-darwin-arm64
+    if: always()
+    runs-on: ubuntu-24.04
+    timeout-minutes: 15
+    steps:
+      - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
+        with:
+          persist-credentials: false
+      - uses: ./.github/actions/tiers-setup # zizmor: ignore[self-repository]
+        with:
+          project-steps: false
+      - uses: actions/download-artifact@3e5f45b2cfb9172054b4087a40e8e0b5a5461e7c # v8.0.1
+        with:
+          pattern: tiers-schedule-evidence-*
+          path: ${{ runner.temp }}/reports
+      - run: tiers gate --on schedule --reports "$RUNNER_TEMP/reports"
+        env:
+          TIERS_JOBS: ${{ toJSON(needs) }}
+      - if: always()
+        uses: ./.github/actions/tiers-upload # zizmor: ignore[self-repository]
+        with:
+          name: tiers-schedule-merged

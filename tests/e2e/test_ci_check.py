@@ -1,9 +1,12 @@
 """`tiers check` on a small project, with a real pytest behind it."""
 
+import json
+import subprocess
+
 import pytest
 
-from nox_tiers.ci.selection import Selections
-from nox_tiers.ci.survey import collect
+from nox_tiers.ci.collect import collect_tier
+from nox_tiers.ci.inventory import Inventory
 from nox_tiers.config.load import load
 
 FILES = {
@@ -63,9 +66,9 @@ def test_a_shared_collection_gives_what_each_tiers_own_pytest_selects(project, c
         tier.settings = { paths = ["tests/own"] }
         """)
     loaded = load(project.root)
-    selections = Selections(loaded)
+    inventory = Inventory(loaded)
     for (variant,) in loaded.variants.values():
-        assert selections.of(variant) == collect(loaded, variant), variant.tier
+        assert inventory.selected_by(variant) == collect_tier(loaded, variant), variant.tier
 
 
 @pytest.mark.parametrize(
@@ -103,6 +106,14 @@ def test_a_tier_with_a_wrong_expression_fails(check, markers, message):
 def test_a_test_with_an_unregistered_marker_fails(project, check):
     project.write("tests/test_typo.py", "import pytest\n@pytest.mark.smoek\ndef test_a(): pass")
     assert "smoek" in check(EVERY_TEST, code=1)
+
+
+def test_json_has_the_problems_and_what_each_tier_selects(project, check):
+    project.config(TIER)
+    done = project.run("tiers", "check", "--json", code=1, stderr=subprocess.DEVNULL)
+    answer = json.loads(done.stdout)
+    assert answer["selected"] == {"app": 2}
+    assert "test_stop_by_hand" in answer["problems"][0]
 
 
 def test_a_tier_must_cover_its_family(check):

@@ -7,12 +7,22 @@ from pathlib import Path
 
 from ruamel.yaml import YAML
 
+from nox_tiers.ci.render import WORKFLOW_FILES, render
+
 # actionlint 1.7.12 is older than these parts of Actions. GitHub's own parser knows them.
 _NEWER_SYNTAX = 'unexpected key "queue"|unknown permission scope "copilot-requests"'
 
 
 def read_yaml(source):
     return YAML(typ="safe").load(source)
+
+
+def jobs(project, event):
+    return read_yaml(render(project)[WORKFLOW_FILES[event]])["jobs"]
+
+
+def run_step(job):
+    return next(step for step in job["steps"] if step.get("run", "").startswith("exec "))
 
 
 def install_parser(folder):

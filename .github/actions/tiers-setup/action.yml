@@ -2,21 +2,53 @@
 name: Set up nox-tiers
 description: Python, nox-tiers, its cache, the binary and the project's own tools.
 inputs:
-  python: {description: 'Versions, one a line. The last runs nox-tiers.', default: ''}
-  binary: {description: An artifact to download into dist., default: ''}
-  cache: {description: "The name of this job's cache. With none, no cache is used.", default: ''}
-  cache-work: {description: Whether to cache the tiers' kept folders too., default: 'true'}
-  cache-binaries: {description: Whether to cache built binaries too., default: 'false'}
-  project-steps: {description: Whether to run ci.setup-steps., default: 'true'}
+  python:
+    description: More versions of Python for the job's environments, one a line.
+    default: ''
+  binary:
+    description: An artifact to download into dist.
+    default: ''
+  cache-packages:
+    description: A name for the Python packages that the job installs, to cache them.
+    default: ''
+  cache-runtimes:
+    description: A name for the runtimes that the job installs, to cache them.
+    default: ''
+  cache-repositories:
+    description: A name for the repositories that the job mirrors, to cache them.
+    default: ''
+  cache-work:
+    description: A name for the job's kept folders, to cache them.
+    default: ''
+  cache-binaries:
+    description: A name for the binary that the job builds, to cache it.
+    default: ''
+  project-steps:
+    description: Whether to run ci.setup-steps.
+    default: 'true'
 runs:
   using: composite
   steps:
     - uses: actions/setup-python@5fda3b95a4ea91299a34e894583c3862153e4b97 # v7.0.0
-      with: {python-version: "${{ inputs.python || '3.12' }}"}
-    - run: python -m pip install --disable-pip-version-check "$REQUIREMENT"
-      env: {REQUIREMENT: .}
+      with:
+        python-version: |-
+          ${{ inputs.python }}
+          3.12
+    - name: Install nox-tiers
+      run: |
+        export PIP_DISABLE_PIP_VERSION_CHECK=1
+        python -m pip install --quiet --require-hashes --only-binary :all: -r .github/actions/tiers-setup/requirements.lock
+        python -m pip install --no-deps --no-build-isolation "$REQUIREMENT"
+      env:
+        REQUIREMENT: .
       shell: bash
-    - run: echo "TIERS_CACHE_DIR=$RUNNER_TEMP/nox-tiers" >> "$GITHUB_ENV" # zizmor: ignore[github-env] the runner sets this path
+    - run: echo "TIERS_CACHE_DIR=$RUNNER_TEMP/nox-tiers" >> "$GITHUB_ENV" # zizmor: ignore[github-env] the runner sets it
+      shell: bash
+    - name: Name the runner's image
+      id: tiers-image
+      run: |
+        image=${ImageOS:-$(python -m platform)}
+        echo "name=${image//[^A-Za-z0-9._-]/}-$RUNNER_ARCH" >> "$GITHUB_OUTPUT"
       shell: bash
     - name: Allow the sandbox its user namespace
       if: runner.os == 'Linux' && runner.environment == 'github-hosted'
@@ -25,50 +57,70 @@ runs:
           sudo sysctl -w kernel.apparmor_restrict_unprivileged_userns=0
         fi
       shell: bash
-    - if: inputs.cache != '' && github.event_name != 'merge_group'
+    - if: inputs.cache-packages != '' && github.event_name != 'merge_group'
       uses: actions/cache@27d5ce7f107fe9357f9df03efb73ab90386fccae # v5.0.5
       with:
-        path: |-
-          ${{ runner.temp }}/nox-tiers/runtimes
-          ${{ runner.temp }}/nox-tiers/uv-downloads
-        key: tiers-runtimes-${{ runner.os }}-${{ runner.arch }}-${{ hashFiles('tiers.toml', 'pyproject.toml', 'uv.lock', '.github/actions/**') }}-${{ inputs.cache }}
-        restore-keys: tiers-runtimes-${{ runner.os }}-${{ runner.arch }}-${{ hashFiles('tiers.toml', 'pyproject.toml', 'uv.lock', '.github/actions/**') }}-
-    - if: inputs.cache != '' && github.event_name == 'merge_group'
+        path: ${{ runner.temp }}/nox-tiers/uv-downloads
+        key: tiers-packages-${{ steps.tiers-image.outputs.name }}-${{ hashFiles('tiers.toml', 'pyproject.toml', '*.lock', '.github/actions/**') }}-${{ inputs.cache-packages }}
+        restore-keys: tiers-packages-${{ steps.tiers-image.outputs.name }}-${{ hashFiles('tiers.toml', 'pyproject.toml', '*.lock', '.github/actions/**') }}-
+    - if: inputs.cache-packages != '' && github.event_name == 'merge_group'
       uses: actions/cache/restore@27d5ce7f107fe9357f9df03efb73ab90386fccae # v5.0.5
       with:
-        path: |-
-          ${{ runner.temp }}/nox-tiers/runtimes
-          ${{ runner.temp }}/nox-tiers/uv-downloads
-        key: tiers-runtimes-${{ runner.os }}-${{ runner.arch }}-${{ hashFiles('tiers.toml', 'pyproject.toml', 'uv.lock', '.github/actions/**') }}-${{ inputs.cache }}
-        restore-keys: tiers-runtimes-${{ runner.os }}-${{ runner.arch }}-${{ hashFiles('tiers.toml', 'pyproject.toml', 'uv.lock', '.github/actions/**') }}-
-    - if: inputs.cache != '' && inputs.cache-work == 'true' && github.event_name != 'merge_group'
+        path: ${{ runner.temp }}/nox-tiers/uv-downloads
+        key: tiers-packages-${{ steps.tiers-image.outputs.name }}-${{ hashFiles('tiers.toml', 'pyproject.toml', '*.lock', '.github/actions/**') }}-${{ inputs.cache-packages }}
+        restore-keys: tiers-packages-${{ steps.tiers-image.outputs.name }}-${{ hashFiles('tiers.toml', 'pyproject.toml', '*.lock', '.github/actions/**') }}-
+    - if: inputs.cache-runtimes != '' && github.event_name != 'merge_group'
+      uses: actions/cache@27d5ce7f107fe9357f9df03efb73ab90386fccae # v5.0.5
+      with:
+        path: ${{ runner.temp }}/nox-tiers/runtimes
+        key: tiers-runtimes-${{ steps.tiers-image.outputs.name }}-${{ inputs.cache-runtimes }}-${{ hashFiles('tiers.toml', 'tiers.lock', '.github/actions/**') }}
+    - if: inputs.cache-runtimes != '' && github.event_name == 'merge_group'
+      uses: actions/cache/restore@27d5ce7f107fe9357f9df03efb73ab90386fccae # v5.0.5
+      with:
+        path: ${{ runner.temp }}/nox-tiers/runtimes
+        key: tiers-runtimes-${{ steps.tiers-image.outputs.name }}-${{ inputs.cache-runtimes }}-${{ hashFiles('tiers.toml', 'tiers.lock', '.github/actions/**') }}
+    - if: inputs.cache-repositories != '' && github.event_name != 'merge_group'
+      uses: actions/cache@27d5ce7f107fe9357f9df03efb73ab90386fccae # v5.0.5
+      with:
+        path: ${{ runner.temp }}/nox-tiers/repositories
+        key: tiers-repositories-${{ steps.tiers-image.outputs.name }}-${{ inputs.cache-repositories }}-${{ hashFiles('tiers.toml', 'tiers.lock', '.github/actions/**') }}
+    - if: inputs.cache-repositories != '' && github.event_name == 'merge_group'
+      uses: actions/cache/restore@27d5ce7f107fe9357f9df03efb73ab90386fccae # v5.0.5
+      with:
+        path: ${{ runner.temp }}/nox-tiers/repositories
+        key: tiers-repositories-${{ steps.tiers-image.outputs.name }}-${{ inputs.cache-repositories }}-${{ hashFiles('tiers.toml', 'tiers.lock', '.github/actions/**') }}
+    - if: inputs.cache-work != '' && github.event_name != 'merge_group'
       uses: actions/cache@27d5ce7f107fe9357f9df03efb73ab90386fccae # v5.0.5
       with:
         path: ${{ runner.temp }}/nox-tiers/work
-        key: tiers-work-${{ runner.os }}-${{ runner.arch }}-${{ inputs.cache }}-${{ hashFiles('tiers.toml', 'pyproject.toml', 'uv.lock', '.github/actions/**') }}
-    - if: inputs.cache != '' && inputs.cache-work == 'true' && github.event_name == 'merge_group'
+        key: tiers-work-${{ steps.tiers-image.outputs.name }}-${{ inputs.cache-work }}-${{ hashFiles('tiers.toml', 'pyproject.toml', '*.lock', '.github/actions/**') }}
+    - if: inputs.cache-work != '' && github.event_name == 'merge_group'
       uses: actions/cache/restore@27d5ce7f107fe9357f9df03efb73ab90386fccae # v5.0.5
       with:
         path: ${{ runner.temp }}/nox-tiers/work
-        key: tiers-work-${{ runner.os }}-${{ runner.arch }}-${{ inputs.cache }}-${{ hashFiles('tiers.toml', 'pyproject.toml', 'uv.lock', '.github/actions/**') }}
-    - if: inputs.cache != '' && inputs.cache-binaries == 'true' && github.event_name != 'merge_group'
+        key: tiers-work-${{ steps.tiers-image.outputs.name }}-${{ inputs.cache-work }}-${{ hashFiles('tiers.toml', 'pyproject.toml', '*.lock', '.github/actions/**') }}
+    - if: inputs.cache-binaries != '' && github.event_name != 'merge_group'
       uses: actions/cache@27d5ce7f107fe9357f9df03efb73ab90386fccae # v5.0.5
       with:
         path: ${{ runner.temp }}/nox-tiers/binaries
-        key: tiers-binaries-${{ runner.os }}-${{ runner.arch }}-${{ github.sha }}
-        restore-keys: tiers-binaries-${{ runner.os }}-${{ runner.arch }}-
-    - if: inputs.cache != '' && inputs.cache-binaries == 'true' && github.event_name == 'merge_group'
+        key: tiers-binaries-${{ steps.tiers-image.outputs.name }}-${{ github.sha }}
+        restore-keys: tiers-binaries-${{ steps.tiers-image.outputs.name }}-
+    - if: inputs.cache-binaries != '' && github.event_name == 'merge_group'
       uses: actions/cache/restore@27d5ce7f107fe9357f9df03efb73ab90386fccae # v5.0.5
       with:
         path: ${{ runner.temp }}/nox-tiers/binaries
-        key: tiers-binaries-${{ runner.os }}-${{ runner.arch }}-${{ github.sha }}
-        restore-keys: tiers-binaries-${{ runner.os }}-${{ runner.arch }}-
+        key: tiers-binaries-${{ steps.tiers-image.outputs.name }}-${{ github.sha }}
+        restore-keys: tiers-binaries-${{ steps.tiers-image.outputs.name }}-
     - if: inputs.binary != ''
       uses: actions/download-artifact@3e5f45b2cfb9172054b4087a40e8e0b5a5461e7c # v8.0.1
-      with: {name: '${{ inputs.binary }}', path: dist}
+      with:
+        name: ${{ inputs.binary }}
+        path: dist
     - if: inputs.project-steps == 'true'
       uses: actions/setup-node@820762786026740c76f36085b0efc47a31fe5020
-      with: {node-version: '24', package-manager-cache: false}
+      with:
+        node-version: '24'
+        package-manager-cache: false
     - if: inputs.project-steps == 'true' && (github.event_name == 'pull_request' && github.event.pull_request.draft)
       run: echo APM_ALLOW_PROVISIONAL_BASELINES=1 >> "$GITHUB_ENV"
       shell: bash

@@ -46,7 +46,8 @@ class _Cases(ContentHandler):
     def __init__(self, target: IO[bytes]) -> None:
         self.writer = XMLGenerator(target, "utf-8", short_empty_elements=True)
         self.totals: Counter[str] = Counter()
-        self._depth, self._counted = 0, set[str]()
+        self._depth = 0
+        self._counted: set[str] = set()
 
     def startElement(self, name: str, attrs: AttributesImpl) -> None:
         if not self._depth:

@@ -50,11 +50,10 @@ def noxfile_problems(project: Project) -> Iterator[str]:
             console.warn(f"{error}\n  Workflows and hints use `tiers run`, which needs no noxfile.")
         return
     ours = {session.name for session in sessions if _TAG in session.tags}
-    missing = [
-        tier
-        for tier in project.variants
-        if not (registered.prefix + tier in ours if registered else ours)
-    ]
+    if registered:
+        missing = [tier for tier in project.variants if registered.prefix + tier not in ours]
+    else:  # only running it tells the prefix, so any session of ours will do
+        missing = [] if ours else list(project.variants)
     if missing:
         clashes = {session.name for session in sessions} & {*missing, "build", "check"}
         call = 'nox_tiers.register(prefix="tier_")' if clashes else "nox_tiers.register()"

@@ -1,7 +1,7 @@
 """Whether the collected reports prove that one variant ran, whole, on one platform."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
@@ -34,45 +34,47 @@ class Proof(NamedTuple):
 
     def remarks(self) -> Iterator[str]:
         """What a reader should know, though it does not fail the gate."""
-        for run in (run for run in self.runs if run.report.in_ci is not False):
-            yield from (f"{_who(run)} {doubt.detail}" for doubt in _doubts(run.report))
+        for run in self.runs:
+            if run.report.in_ci is not False:
+                for doubt in _doubts(run.report):
+                    yield f"{_who(run)} {doubt}"
+            if run.report.counts.flaky:
+                with ignoring(TiersError):
+                    results = read_record(run.folder / "results.json", Results).results
+                    yield f"flaky: {_some(result.test for result in results if result.flaky)}."
         if self.target.variant.settings.binary == "built" and _never_started(self.runs):
             yield f"{NEVER_STARTED}."
-        for run in (run for run in self.runs if run.report.counts.flaky):
-            with ignoring(TiersError):
-                results = read_record(run.folder / "results.json", Results).results
-                yield f"flaky: {_some(result.test for result in results if result.flaky)}."
 
 
-def not_superseded(unreadable: dict[Path, str], found: list[Run], used: list[Run]) -> Iterator[str]:
-    """A damaged report matters unless the runs that count in its place are all later."""
-    for folder, problem in unreadable.items():
-        counted = [run.folder for run in used if run.folder.parent == folder.parent]
-        siblings = [run.folder for run in found if run.folder.parent == folder.parent]
-        if min(counted, default=max(siblings, default=folder)) <= folder:
-            yield problem
+class Checkout(NamedTuple):
+    """What the reports must be about."""
+
+    commit: str
+    uncommitted: str | None
+    published: Collection[str]
+    """The platforms whose build a release will hold."""
 
 
-def prove(
-    target: Target, shards: int, collected: list[Run], commit: str, uncommitted: str | None
-) -> Proof:
+def prove(target: Target, shards: int, collected: list[Run], checkout: Checkout) -> Proof:
     runs = _newest(target, collected)
-    shards = runs[0].shard.total if runs else shards
+    if runs:
+        shards = runs[0].shard.total
     each = (msgspec.structs.astuple(run.report.counts) for run in runs)
     counts = Counts(*map(sum, zip(*each, strict=True)))
-    flaws = [
-        *(flaw for run in runs for flaw in _flaws(run, commit, uncommitted)),
-        *_missing(runs, shards),
-    ]
+    flaws: list[Flaw] = []
+    for run in runs:
+        flaws += _flaws(run, checkout)
+    flaws += _missing(runs, shards)
     flaws += _abandoned(runs)
-    settings, coverage = target.variant.settings, None
     if flaws:
-        return Proof(target, runs, shards, counts, coverage, flaws)
+        return Proof(target, runs, shards, counts, None, flaws)
+    settings = target.variant.settings
+    coverage = None
     try:
         if shards > 1:
             flaws += [Flaw("incomplete", detail) for detail in _uneven(runs)]
         if settings.min_coverage is not None:
-            coverage = merged(_beside_each(_not_empty(runs), "coverage.json"))
+            coverage = coverage_of(runs)
     except TiersError as error:
         flaws.append(Flaw("incomplete", str(error)))
     if settings.must_start_binary and _never_started(runs):
@@ -83,22 +85,31 @@ def prove(
     return Proof(target, runs, shards, counts, coverage, flaws)
 
 
+def coverage_of(runs: list[Run]) -> Coverage:
+    with_tests = [run for run in runs if run.report.counts != Counts()]
+    return merged(_beside_each(with_tests, "coverage.json"))
+
+
 def _newest(target: Target, collected: list[Run]) -> list[Run]:
     """The newest run of each shard, of the split that was used last. A tie goes to a failure."""
     wanted = (target.variant.tier, dict(target.variant.row), target.platform)
-    runs = sorted(
-        (r for r in collected if (r.report.tier, r.report.row or {}, r.report.platform) == wanted),
-        key=lambda run: (run.report.started, run.report.status != Status.PASSED, run.folder),
-    )
+    runs = []
+    for run in collected:
+        if (run.report.tier, run.report.row or {}, run.report.platform) == wanted:
+            runs.append(run)
+    runs.sort(key=lambda run: (run.report.started, run.report.status != Status.PASSED, run.folder))
     latest = {run.shard.index: run for run in runs if run.shard.total == runs[-1].shard.total}
     return [latest[index] for index in sorted(latest)]
 
 
-def _flaws(run: Run, commit: str, uncommitted: str | None) -> Iterator[Flaw]:
-    report, who = run.report, _who(run)
-    if report.commit != commit:
-        yield Flaw("stale", f"{who} is from another commit: {report.commit}, not {commit}.")
-    elif report.uncommitted not in (None, uncommitted):
+def _flaws(run: Run, checkout: Checkout) -> Iterator[Flaw]:
+    report = run.report
+    who = _who(run)
+    if report.commit != checkout.commit:
+        yield Flaw(
+            "stale", f"{who} is from another commit: {report.commit}, not {checkout.commit}."
+        )
+    elif report.uncommitted not in (None, checkout.uncommitted):
         yield Flaw("stale", f"{who} tested uncommitted edits that this checkout does not have.")
     if report.status != Status.PASSED or report.counts.failed:
         status = Status.FAILED if report.status == Status.PASSED else report.status
@@ -108,21 +119,34 @@ def _flaws(run: Run, commit: str, uncommitted: str | None) -> Iterator[Flaw]:
         yield Flaw("partial", f"{who} was partial: {cause}.")
     elif report.partial:
         yield Flaw("partial", f"{who} was partial: {_some(report.changed)} changed while it ran.")
-    if report.binary and report.binary.origin == "patched":
+    if report.substitutes:
+        yield Flaw("unproven", f"{who} used {', and '.join(report.substitutes)}.")
+    origin = report.binary.origin if report.binary else None
+    if origin == "patched":
         yield Flaw("unproven", f"{who} tested a patched binary. Run it again with --rebuild.")
     elif report.in_ci is False and not report.partial:
-        yield from (Flaw(word, f"{who} {detail}") for word, detail in _doubts(report))
+        for doubt in _doubts(report):
+            yield Flaw("unproven", f"{who} {doubt}")
+    elif report.in_ci and report.platform in checkout.published and origin in ("built", "cache"):
+        yield Flaw("unproven", f"{who} built its own binary, and the release would hold another.")
 
 
-def _doubts(report: Report) -> Iterator[Flaw]:
+def _doubts(report: Report) -> Iterator[str]:
     """Flaws in a report from a laptop. In CI only the workflow and the tests touch the checkout."""
     if report.untracked:
-        detail = f"rests on untracked files: {_some(report.untracked)}."
-        yield Flaw("unproven", f"{detail} Commit, ignore or remove them.")
+        yield (
+            f"rests on untracked files: {_some(report.untracked)}. "
+            "Commit or remove them, or run in a clean worktree."
+        )
+    if report.ignored:
+        yield (
+            f"may have read ignored files, which the commit lacks: {_some(report.ignored)}. "
+            "Run in a clean worktree, or give the tier `inputs`."
+        )
     if report.binary and not report.binary.verified:
-        yield Flaw("unproven", f"tested an unverified binary ({report.binary.why}).")
+        yield f"tested an unverified binary ({report.binary.why})."
     if report.changed:
-        yield Flaw("unproven", f"changed {_some(report.changed)}.")
+        yield f"changed {_some(report.changed)}."
 
 
 def _never_started(runs: list[Run]) -> bool:
@@ -153,20 +177,24 @@ def _uneven(runs: list[Run]) -> Iterator[str]:
     shards = [read_record(path, Results) for path in _beside_each(runs, "results.json")]
     selections = [Counter(shard.selection) for shard in shards]
     selection = selections[0]
-    if disputed := {t for other in selections for t in (other - selection) + (selection - other)}:
+    disputed: set[str] = set()
+    for other in selections:
+        disputed.update(other - selection, selection - other)
+    if disputed:
         yield f"the shards did not select the same tests: {_some(disputed)}."
         return
-    ran = Counter(result.test for shard in shards for result in shard.results)
-    if left_out := selection - ran:
-        yield f"selected, but run by no shard: {_some(left_out)}."
-    if repeated := selection.keys() & (ran - selection).keys():
-        yield f"run more than once: {_some(repeated)}."
-    if strangers := {test for shard in shards for test in shard.assigned} - selection.keys():
-        yield f"run, but not selected by the tier: {_some(strangers)}."
-
-
-def _not_empty(runs: list[Run]) -> list[Run]:
-    return [run for run in runs if run.report.counts != Counts()]
+    ran: Counter[str] = Counter()
+    assigned: set[str] = set()
+    for shard in shards:
+        ran.update(result.test for result in shard.results)
+        assigned.update(shard.assigned)
+    for fault, tests in (
+        ("selected, but run by no shard", set(selection - ran)),
+        ("run more than once", selection.keys() & (ran - selection)),
+        ("run, but not selected by the tier", assigned - selection.keys()),
+    ):
+        if tests:
+            yield f"{fault}: {_some(tests)}."
 
 
 def _beside_each(runs: list[Run], name: str) -> list[Path]:

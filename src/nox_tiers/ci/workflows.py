@@ -5,10 +5,10 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from nox_tiers.ci.called import refused_calls
-from nox_tiers.ci.clashes import name_clashes
-from nox_tiers.ci.inputs import unknown_permissions
-from nox_tiers.ci.render import ALL_FILES, MARK, render
+from nox_tiers.ci.hand_written import name_clashes, refused_calls
+from nox_tiers.ci.install import can_move, disagreeing_pins
+from nox_tiers.ci.render import ALL_FILES, MARK, render, workflows
+from nox_tiers.ci.rules import unknown_permissions
 from nox_tiers.config.project import Project
 from nox_tiers.system import console
 from nox_tiers.system.errors import UsageError
@@ -17,7 +17,8 @@ from nox_tiers.system.git import git
 
 
 def write_workflows(project: Project) -> int:
-    wanted, found = render(project), _on_disk(project.root)
+    wanted = render(project)
+    found = _on_disk(project.root)
     if not wanted and not _ours(found):
         fix = 'Give a tier its events, like ci.on = ["pull_request"].'
         raise UsageError("No tier runs in CI, so there is no workflow to write.", fix)
@@ -26,9 +27,11 @@ def write_workflows(project: Project) -> int:
             cause = f"{path} was not written by `tiers workflows`, so nothing was changed."
             raise UsageError(cause, "Rename that file, then run this again.")
     for path, text in wanted.items():
-        if found.get(path) != text:
+        if found.get(path) == text:
+            console.say(f"unchanged {path}")
+        else:
             write_atomically(project.root / path, text.encode())
-        console.say(f"{'unchanged' if found.get(path) == text else 'wrote'} {path}")
+            console.say(f"wrote {path}")
     for path in sorted(_ours(found).keys() - wanted.keys()):
         (project.root / path).unlink()
         console.say(f"removed {path}")
@@ -39,6 +42,7 @@ def write_workflows(project: Project) -> int:
 
 def problems(project: Project) -> Iterator[str]:
     """All that `tiers check` holds against the workflows."""
+    yield from disagreeing_pins(project)
     diffs = drift(project)
     if diffs is None:
         console.say("No workflows to compare: ci.install is not set.")
@@ -46,7 +50,7 @@ def problems(project: Project) -> Iterator[str]:
     for diff in diffs:
         yield f"A generated file differs from the config. Run `tiers workflows`.\n{diff}"
     yield from refused_calls(project)
-    yield from name_clashes(project)
+    yield from name_clashes(project, workflows(project))
 
 
 def drift(project: Project) -> list[str] | None:
@@ -55,19 +59,18 @@ def drift(project: Project) -> list[str] | None:
     if not project.config.ci.install and not _ours(found):
         return None
     wanted = render(project)
-    return [
-        "\n".join(
-            difflib.unified_diff(
-                found[path].split("\n") if path in found else [],
-                wanted[path].split("\n") if path in wanted else [],
+    diffs = []
+    for path in sorted({*wanted, *_ours(found)}):
+        if found.get(path) != wanted.get(path):
+            lines = difflib.unified_diff(
+                found.get(path, "").splitlines(),
+                wanted.get(path, "").splitlines(),
                 f"{path} ({'on disk' if path in found else 'missing'})",
                 f"{path} ({'from the config' if path in wanted else 'no longer generated'})",
                 lineterm="",
             )
-        )
-        for path in sorted({*wanted, *_ours(found)})
-        if found.get(path) != wanted.get(path)
-    ]
+            diffs.append("\n".join(lines) or f"{path} differs in its last line break.")
+    return diffs
 
 
 def _on_disk(root: Path) -> dict[str, str]:
@@ -86,10 +89,13 @@ def _ours(files: dict[str, str]) -> dict[str, str]:
 def _warnings(project: Project) -> Iterator[str]:
     if (git(project.root, "rev-parse", "--show-prefix") or "").strip():
         yield "GitHub reads workflows only at a repository's root, and this project is below it."
+    if can_move(project):
+        yield "ci.install can change under CI. End it with @COMMIT, or with #sha256=HASH."
+    yield from disagreeing_pins(project)
     for step in project.config.ci.setup_steps:
         if "uses" in step and not re.search(r"^\./|[@:][0-9a-f]{40,}$", str(step["uses"])):
             yield f"ci.setup-steps: {step['uses']} is not pinned to a commit."
     for key, scope in unknown_permissions(project):
         yield f"{key}: `{scope}` is new to nox-tiers. If GitHub lacks it too, no job will start."
     yield from refused_calls(project)
-    yield from name_clashes(project)
+    yield from name_clashes(project, workflows(project))

@@ -8,7 +8,9 @@ import pytest
 from nox_tiers.ci.gate import gate, print_due
 from nox_tiers.config.options import Shard
 from nox_tiers.history.report import Report
+from nox_tiers.provision.binary.locate import BinaryUsed
 from nox_tiers.runners.outcome import Counts, Result, Results
+from nox_tiers.system import console
 from nox_tiers.system.errors import UsageError
 from nox_tiers.system.records import write_record
 
@@ -186,6 +188,71 @@ def test_the_coverage_floor_applies_to_the_union(evidence):
     assert "75.0% passed" in evidence.output
     (merged,) = evidence.project.root.glob(".tiers/gate-push/**/coverage.json")
     assert json.loads(merged.read_text())["files"]["app.py"]["missing_lines"] == [4]
+
+
+def test_a_floor_over_two_tiers_applies_to_their_union(evidence):
+    floor = 'ci.coverage.all = { tiers = ["unit", "live"], min = 75 }\n'
+    live = WHOLE.replace("unit", "live")
+    evidence.configure(f"{floor}{WHOLE}min-coverage = 0\n{live}min-coverage = 0")
+    evidence.run(lines=[1, 2])
+    evidence.run(tier="live", lines=[2])
+    evidence.is_red("is 50.00%, and ci.coverage.all.min is 75")
+    evidence.run(tier="live")
+    evidence.is_red("ci.coverage.all cannot be judged")
+    evidence.run(tier="live", lines=[3])
+    assert evidence.judge() == 0
+    assert "is 75.00%" in evidence.output
+
+
+@pytest.mark.parametrize(
+    ("fields", "message"),
+    [
+        ({"untracked": ["prices.csv"]}, "rests on untracked files: prices.csv"),
+        ({"ignored": ["data/"]}, "may have read ignored files, which the commit lacks: data/"),
+        (
+            {"substitutes": ["Python 3.12.1 in place of 3.13"]},
+            "used Python 3.12.1 in place of 3.13",
+        ),
+    ],
+)
+def test_a_local_run_that_used_what_the_commit_lacks_is_no_proof(evidence, fields, message):
+    evidence.configure(WHOLE)
+    evidence.run(in_ci=False, **fields)
+    evidence.is_red(message)
+
+
+@pytest.mark.parametrize(("origin", "code"), [("dist", 0), ("built", 1)])
+def test_a_release_is_proved_only_on_the_build_that_it_will_hold(evidence, origin, code):
+    binary = 'ci.publish = ["github"]\nbinary = { name = "t", script = "t.py" }\n'
+    evidence.configure(f'{binary}{TIER}binary = "built"\nci.on = ["tag"]')
+    evidence.run(in_ci=True, binary=BinaryUsed("t", origin, "", "", verified=True))
+    assert evidence.judge("tag") == code
+
+
+def test_only_the_last_attempt_of_a_job_counts(evidence):
+    def attempt(number, **fields):
+        name = f"tiers-push-evidence-unit-attempt-{number}"
+        return evidence.run(**fields).parent.rename(evidence.folder / name) / "run"
+
+    evidence.configure(WHOLE)
+    attempt(9, started="2027-01-01T00:00:00Z")
+    failed = attempt(10, status="failed")
+    evidence.is_red("ended as failed")
+    (failed / "report.json").write_text("{")
+    attempt(11)
+    assert evidence.judge() == 0
+
+
+def test_json_has_each_tiers_result_and_the_problems(evidence, capsys):
+    evidence.configure(SHARDED)
+    evidence.run("ab", shard=Shard(1, 2))
+    evidence.judge()
+    console.print_answer()
+    answer = json.loads(capsys.readouterr().out)
+    assert [(line["result"], line["counts"]["passed"]) for line in answer["tiers"]] == [
+        ("missing", 2)
+    ]
+    assert answer["problems"] == [f"unit on {LINUX}: the report of shard 2/2 is missing."]
 
 
 def test_a_command_with_no_junit_is_judged_by_its_exit_code(evidence):

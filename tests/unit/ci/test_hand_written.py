@@ -4,10 +4,10 @@ import json
 import re
 
 import pytest
-from support.workflows import read_yaml
+from support.workflows import jobs, read_yaml
 
-from nox_tiers.ci.called import refused_calls
 from nox_tiers.ci.gate import gate
+from nox_tiers.ci.hand_written import refused_calls
 from nox_tiers.ci.render import WORKFLOW_FILES, render
 from nox_tiers.system.errors import ConfigError
 
@@ -24,10 +24,6 @@ uses = "./.github/workflows/own.yml"
 """
 FILE = ".github/workflows/own.yml"
 PRERELEASE = "${{ needs.tiers-release.outputs.prerelease == 'true' }}"
-
-
-def jobs(project, event):
-    return read_yaml(render(project)[WORKFLOW_FILES[event]])["jobs"]
 
 
 def declare(repository, **interface):
@@ -134,6 +130,7 @@ def test_a_call_that_actions_would_refuse_is_a_problem(repository):
         (BASE + 'on = ["tag"]\nwith.a = "${{ github.token }}"', "would run as code"),
         (BASE + 'on = ["tag"]\nwith.a = "{tag}"', "unknown placeholder {tag}"),
         (BASE.replace("job.own", "job.Unit") + 'on = ["tag"]', "the name of another job"),
+        (BASE.replace("job.own", "job.unit-linux-arm64") + 'on = ["tag"]', "name of another job"),
         (BASE.replace("job.own", "job.tiers-gate") + 'on = ["tag"]', "the name of another job"),
         (BASE.replace("./.github/workflows/", ""), 'expected "./.github/workflows/FILE.yml"'),
     ],

@@ -1,9 +1,9 @@
-import json
 import re
 from pathlib import Path
 
 import pytest
-from support.workflows import install_parser, lint_workflows, read_yaml
+from ruamel.yaml import YAML
+from support.workflows import install_parser, jobs, lint_workflows, read_yaml, run_step
 
 from nox_tiers.ci.render import ACTION_FILE, CACHE_FILE, WORKFLOW_FILES, render
 from nox_tiers.ci.workflows import drift, problems, write_workflows
@@ -19,6 +19,7 @@ FULL = """
 install = "nox-tiers @ git+https://example.invalid/nox-tiers@0123abc"
 publish = ["github", "pypi"]
 pypi-environment = "release"
+sign-secrets = { CERTIFICATE = "WINDOWS_PFX" }
 runners.linux-arm64 = "ubuntu-22.04-arm"
 setup-steps = [{ run = "make tools\\nmake more\\n", if = "${{ runner.os == 'Linux' }}" }]
 [python]
@@ -26,6 +27,7 @@ version = "3.10"
 [binary]
 name = "tool"
 script = "cli.py"
+sign.windows = ["sign", "{binary}"]
 [validate]
 tier = "unit"
 [defaults]
@@ -57,6 +59,7 @@ advisory = true
 concurrency = "paid account"
 permissions = { copilot-requests = "write" }
 """
+SINGLE = FULL.replace("[ci]", '[ci]\nsingle-job = ["linux-x86_64", "darwin", "windows"]')
 CALLS = """
 [ci.job.own]
 uses = "./.github/workflows/own.yml"
@@ -69,14 +72,6 @@ on: {workflow_call: {inputs: {tag: {type: string}, prerelease: {type: boolean}}}
 jobs: {own: {runs-on: ubuntu-24.04, steps: [{run: "true"}]}}
 """
 NOXFILE = "import nox_tiers\nnox_tiers.register({})\n"
-
-
-def jobs(project, event):
-    return read_yaml(render(project)[WORKFLOW_FILES[event]])["jobs"]
-
-
-def run_step(job):
-    return next(step for step in job["steps"] if step.get("run", "").startswith("exec "))
 
 
 def set_up(job):
@@ -95,47 +90,58 @@ def runs(job, *keys):
 
 def test_a_tier_runs_on_linux_for_pull_requests_and_everywhere_at_promotion(repository):
     project = repository.configure(FULL)
-    early, late = jobs(project, "pull_request")["unit"], jobs(project, "tag")["unit"]
-    assert (early["runs-on"], early["strategy"]["matrix"]) == (
-        "ubuntu-24.04",
-        {"shard": ["1", "2"]},
-    )
+    early = jobs(project, "pull_request")["unit"]
+    assert early["runs-on"] == "ubuntu-24.04"
+    assert early["strategy"]["matrix"] == {"shard": ["1", "2"]}
     assert run_step(early)["env"] == {"TIERS_SHARD": "${{ matrix.shard }}/2"}
-    assert dict(runs(late, "platform", "runner")) == {
-        "linux-x86_64": "ubuntu-24.04",
-        "linux-arm64": "ubuntu-22.04-arm",
-        "darwin-x86_64": "macos-15-intel",
-        "darwin-arm64": "macos-latest",
-        "windows-x86_64": "windows-latest",
+    assert early["timeout-minutes"] == 2 + 15
+    late = jobs(project, "tag")
+    assert {name: job["runs-on"] for name, job in late.items() if "Run unit" in str(job)} == {
+        "unit-linux-x86_64": "ubuntu-24.04",
+        "unit-linux-arm64": "ubuntu-22.04-arm",
+        "unit-darwin-x86_64": "macos-15-intel",
+        "unit-darwin-arm64": "macos-latest",
+        "unit-windows-x86_64": "windows-latest",
     }
-    assert len(runs(late, "shard")) == 10
-    assert late["timeout-minutes"] == 2 + 15
+
+
+def test_an_event_can_have_its_own_number_of_shards(repository):
+    events = 'ci.platforms = ["windows"]\nci.on = { push = {}, merge_group.shards = 3 }'
+    project = repository.configure(f'ci.install = "."\n{UNIT}{events}')
+    assert "strategy" not in jobs(project, "push")["unit"]
+    assert jobs(project, "merge_group")["unit"]["strategy"]["matrix"] == {"shard": ["1", "2", "3"]}
 
 
 def test_a_row_keeps_to_its_platforms_and_the_binary_is_built_once_for_each(repository):
     graph = jobs(repository.configure(FULL), "tag")
-    assert runs(graph["clients"], "TIERS_ROW_1", "platform") == [
-        ("clients(client='npm')", "linux-x86_64"),
-        ("clients(client='npm')", "linux-arm64"),
-        ("clients(client='npm')", "windows-x86_64"),
-        ("clients(client='choco')", "windows-x86_64"),
+    windows = graph["clients-windows-x86_64"]
+    assert runs(windows, "TIERS_ROW_1") == [
+        ("clients(client='npm')",),
+        ("clients(client='choco')",),
     ]
-    assert graph["clients"]["timeout-minutes"] == 60 + 15
-    assert runs(graph["tiers-build"], "platform", "suffix") == [
-        ("linux-x86_64", ".tar.gz"),
-        ("linux-arm64", ".tar.gz"),
-        ("windows-x86_64", ".zip"),
+    assert windows["timeout-minutes"] == 60 + 15
+    assert run_step(graph["clients-linux-arm64"])["env"] == {"TIERS_ROW_1": "clients(client='npm')"}
+    assert [job["name"] for name, job in graph.items() if name.startswith("tiers-build")] == [
+        "Tiers build (linux-x86_64)",
+        "Tiers build (linux-arm64)",
+        "Tiers build (windows-x86_64)",
     ]
-    assert runs(graph["clients"], "binary") == [("built",)] * 3 + [("none",)]
 
 
 def test_order_passes_through_a_tier_that_the_event_does_not_run(repository):
     graph = jobs(repository.configure(FULL), "tag")
-    assert graph["clients"]["needs"] == ["tiers-build", "unit"]
+    assert graph["clients-linux-arm64"]["needs"] == ["tiers-build-linux-arm64", "unit-linux-arm64"]
     assert graph["tiers-gate"]["if"] == "always()"
-    assert {"tiers-check", "tiers-build", "unit", "clients", "live"} < {
-        *graph["tiers-gate"]["needs"]
-    }
+    unjudged = ["unit-result", "tiers-gate", "tiers-release", "tiers-pypi", "after"]
+    assert [name for name in graph if name not in graph["tiers-gate"]["needs"]] == unjudged
+
+
+def test_the_files_have_no_anchors_and_no_flow_style(repository):
+    for path, text in render(repository.configure(FULL)).items():
+        if path.endswith(".yml"):
+            for event in YAML().parse(text):
+                assert not getattr(event, "anchor", None), path
+                assert not getattr(event, "flow_style", None), path
 
 
 def test_a_fixed_name_is_exact_and_stays_text(repository):
@@ -151,11 +157,11 @@ def test_privileges_go_only_where_they_are_asked_for(repository):
     files, graph = render(project), jobs(project, "tag")
     assert {name: job["permissions"] for name, job in graph.items() if "permissions" in job} == {
         "live": {"contents": "read", "copilot-requests": "write"},
-        "tiers-release": {"contents": "write"},
+        "tiers-release": {"contents": "write", "id-token": "write", "attestations": "write"},
         "tiers-pypi": {"id-token": "write"},
     }
-    assert graph["tiers-pypi"]["environment"] == "release"
-    assert files[WORKFLOW_FILES["tag"]].count("secrets.") == 1
+    assert graph["tiers-pypi"]["environment"]["name"] == "release"
+    assert files[WORKFLOW_FILES["tag"]].count("secrets.") == 2
     assert secrets_of(graph["live"]) == {"API_KEY": "API_KEY"}
     assert "secrets" not in files[WORKFLOW_FILES["pull_request"]] + files[ACTION_FILE]
     for path in files.keys() & WORKFLOW_FILES.values():
@@ -172,9 +178,25 @@ def test_privileges_go_only_where_they_are_asked_for(repository):
 
 def test_no_cache_feeds_a_release_or_keeps_the_work_of_a_tier_with_secrets(repository):
     project = repository.configure(FULL)
-    assert set_up(jobs(project, "push")["live"])["cache-work"] is False
-    for job in jobs(project, "tag").values():
-        assert not any("cache" in step.get("with", {}) for step in job.get("steps", []))
+    assert "cache-work" in set_up(jobs(project, "manual")["unit-linux-arm64"])
+    assert "cache-work" not in set_up(jobs(project, "manual")["live"])
+    assert "cache" not in render(project)[WORKFLOW_FILES["tag"]]
+
+
+def test_jobs_with_the_same_runtimes_share_one_cache_and_others_save_none(repository):
+    config = """
+    ci.install = "."
+    defaults = { command = ["true"], ci.on = ["push"], ci.platforms = ["linux-x86_64"] }
+    tier.one.runtimes = ["llm", "codex"]
+    tier.two.runtimes = ["codex", "llm"]
+    tier.bare = {}
+    """
+    project = repository.configure(config)
+    graph = jobs(project, "push")
+    names = [set_up(graph[tier]).get("cache-runtimes") for tier in ("one", "two", "bare")]
+    assert names == ["codex+llm", "codex+llm", None]
+    keys = re.findall(r"keys?: .*", render(project)[ACTION_FILE])
+    assert keys and all("steps.tiers-image.outputs.name" in key for key in keys)
 
 
 def test_publishing_is_opt_in(repository):
@@ -183,10 +205,9 @@ def test_publishing_is_opt_in(repository):
     assert list(jobs(project, "tag"))[-1] == "tiers-gate"
 
 
-def test_set_up_ends_on_a_python_that_can_run_nox_tiers_and_has_the_projects_steps(repository):
+def test_set_up_has_the_projects_steps(repository):
     project = repository.configure(FULL)
     steps = read_yaml(render(project)[ACTION_FILE])["runs"]["steps"]
-    assert set_up(jobs(project, "tag")["unit"])["python"].split() == ["3.10", "3.12"]
     assert steps[-1] == {
         "if": "inputs.project-steps == 'true' && (runner.os == 'Linux')",
         "run": "make tools\nmake more\n",
@@ -194,18 +215,18 @@ def test_set_up_ends_on_a_python_that_can_run_nox_tiers_and_has_the_projects_ste
     }
 
 
-def test_a_job_installs_only_its_own_python(repository):
-    rows = 'matrix.py.new.python.version = "3.13"\nmatrix.py.plain = {}\n'
+def test_a_job_adds_its_own_python_to_the_hosts_and_leaves_an_exact_one_to_uv(repository):
+    rows = 'matrix.py.new.python.version = "3.13"\nmatrix.py.exact.python.version = "3.13.9"\n'
     other = '[tier.win]\npaths = ["w"]\npython.version = "3.7"\n'
     other += 'ci = { on = ["schedule"], platforms = ["windows"] }'
     project = repository.configure(LIVE + 'ci.platforms = ["linux-x86_64"]\n' + rows + other)
     graph = jobs(project, "schedule")
     assert runs(graph["unit"], "python") == [("3.13",), ("",)]
-    assert set_up(graph["win"])["python"] == "3.7\n3.12"
+    assert set_up(graph["win"])["python"] == "3.7"
     assert set_up(graph["tiers-check"])["python"] == "3.13"
     assert "python" not in set_up(graph["tiers-gate"])
     first = read_yaml(render(project)[ACTION_FILE])["runs"]["steps"][0]
-    assert first["with"] == {"python-version": "${{ inputs.python || '3.12' }}"}
+    assert first["with"] == {"python-version": "${{ inputs.python }}\n3.12"}
 
 
 @pytest.mark.parametrize(
@@ -232,12 +253,14 @@ def test_a_step_calls_what_really_runs_the_tier(repository, noxfile, check, tier
     repository.commit({"noxfile.py": noxfile})
     graph = jobs(project, "pull_request")
     assert run_step(graph["tiers-check"])["run"] == f"exec {check}"
-    assert run_step(graph["unit"])["run"] == f'exec {tier} --shard "$TIERS_SHARD"'
-    assert runs(graph["unit"], "TIERS_ROW_1")[0] == (choice,)
+    assert run_step(graph["unit-linux-arm64"])["run"] == f'exec {tier} --shard "$TIERS_SHARD"'
+    assert runs(graph["unit-linux-arm64"], "TIERS_ROW_1")[0] == (choice,)
 
 
 def test_git_bash_is_told_to_leave_secrets_alone(repository):
-    job = jobs(repository.configure(LIVE + 'secrets = ["A", "B"]'), "schedule")["unit"]
+    job = jobs(repository.configure(LIVE + 'secrets = ["A", "B"]'), "schedule")[
+        "unit-windows-x86_64"
+    ]
     assert run_step(job)["env"]["MSYS2_ENV_CONV_EXCL"] == "A;B"
 
 
@@ -270,28 +293,16 @@ def test_every_build_is_inspected_and_made_where_its_glibc_allows(repository, mo
 )
 def test_the_main_branch_saves_the_caches_that_the_merge_queue_reads(repository, other, filled):
     queued = '[tier.q]\ncommand = ["t"]\nbinary = "built"\nci.on = ["merge_group"]\n'
+    queued += 'ci.platforms = ["windows"]\n'
     binary = 'ci.install = "."\nbinary = { name = "t", script = "t.py" }\n'
     files = render(repository.configure(binary + queued + UNIT + other))
     assert list(read_yaml(files.get(CACHE_FILE, "jobs: {}"))["jobs"]) == filled
 
 
-def test_the_schedule_calls_the_manual_workflow_when_both_do_the_same(repository):
-    assert jobs(repository.configure(FULL), "schedule") == {
-        "tiers-manual": {
-            "name": "Tiers",
-            "permissions": {"contents": "read", "copilot-requests": "write"},
-            "uses": f"./{WORKFLOW_FILES['manual']}",
-            "secrets": {"API_KEY": "${{ secrets.API_KEY }}"},
-        }
-    }
-    nightly = '[tier.nightly]\nci.on = ["schedule"]'
-    assert "nightly" in jobs(repository.configure(FULL + nightly), "schedule")
-
-
 def test_a_permission_that_is_new_to_us_is_written_with_a_warning(repository, capsys):
     project = repository.configure(LIVE + 'ci.permissions.teleport = "write"')
     write_workflows(project)
-    assert jobs(project, "schedule")["unit"]["permissions"]["teleport"] == "write"
+    assert jobs(project, "schedule")["unit-linux-arm64"]["permissions"]["teleport"] == "write"
     assert "`teleport` is new to nox-tiers" in capsys.readouterr().err
 
 
@@ -340,7 +351,8 @@ def test_a_job_with_no_name_clashes_by_its_id(repository):
     ],
 )
 def test_secrets_are_bound_so_that_their_fallbacks_work(repository, config, bound):
-    assert secrets_of(jobs(repository.configure(LIVE + config), "schedule")["unit"]) == bound
+    graph = jobs(repository.configure(LIVE + config), "schedule")
+    assert secrets_of(graph["unit-linux-arm64"]) == bound
 
 
 @pytest.mark.parametrize(
@@ -354,11 +366,22 @@ def test_secrets_are_bound_so_that_their_fallbacks_work(repository, config, boun
         (LIVE + 'ci.concurrency = "a\\nb"', "tier.unit.ci.concurrency: must be one line"),
         (LIVE + 'ci.permissions.model = "read"', "Did you mean `models`"),
         (LIVE + 'platforms = ["linux"]\nci.platforms = ["darwin"]', "names no platform"),
-        (LIVE + "ci.shards = 52", "needs 260 jobs"),
+        (LIVE + 'ci.shards = 130\nmatrix.n = ["a", "b"]', "needs 260 jobs"),
         ('ci.schedule = "daily"\n' + LIVE, "is not a cron line"),
         ('ci.publish = ["pypi"]\n' + LIVE, "no tier would test a tag"),
         ('ci.setup-steps = [{ name = "Go" }]\n' + LIVE, "either `uses` or `run`"),
         ('ci.setup-steps = [{ run = "echo ${{ secrets.A }}" }]\n' + LIVE, "reads a secret"),
+        (f"""ci.setup-steps = [{{ run = "a", if = "SECRETS['A']" }}]\n{LIVE}""", "reads a secret"),
+        ('ci.setup-steps = [{ run = "a", env.A = "${{ toJSON(vars) }}" }]\n' + LIVE, "`vars`"),
+        ('ci.setup-steps = [{ uses = "a/b@1", with.a = "${{ needs.a }}" }]\n' + LIVE, "`needs`"),
+        ('ci.sign-secrets = ["KEY"]\n' + LIVE, "Set `binary.sign`"),
+        ('ci.coverage.all = { tiers = ["unti"], min = 1 }\n' + LIVE, "Did you mean `unit`"),
+        ('ci.coverage.all = { tiers = ["unit"], min = 1 }\n' + LIVE, "records no coverage"),
+        (
+            f'ci.coverage.all = {{ tiers = ["unit", "b"], min = 1 }}\n{LIVE}min-coverage = 0\n'
+            '[tier.b]\nbase = "unit"\nci.on = ["push"]',
+            "the floor would never apply",
+        ),
         (UNIT + 'ci.on = ["push"]', "ci.install: is not set"),
     ],
 )
@@ -368,43 +391,45 @@ def test_config_that_actions_would_misread_is_refused(repository, config, messag
     assert not (repository.root / ".github").exists()
 
 
-def installing(repository, source):
-    repository.commit({"vendor/tiers/pyproject.toml": "", ".gitignore": "dist", "dist/a.whl": ""})
-    project = repository.configure(SMALL.replace('"."', json.dumps(source)))
-    return read_yaml(render(project)[ACTION_FILE])["runs"]["steps"][1]["env"]["REQUIREMENT"]
+def test_a_set_up_step_may_hold_a_contexts_name_as_text(repository):
+    step = """{ run = "cat vars.txt ${{ env.needs }}", if = "github.ref_name == 'secrets'" }"""
+    assert (
+        "vars.txt"
+        in render(repository.configure(f"ci.setup-steps = [{step}]\n{LIVE}"))[ACTION_FILE]
+    )
 
 
 @pytest.mark.parametrize(
-    ("source", "requirement"),
+    ("files", "config", "inputs"),
     [
-        (".", "."),
-        ("vendor\\tiers", "./vendor/tiers"),
-        ("https://example.invalid/a.whl", "https://example.invalid/a.whl"),
-        ("nox-tiers @ git+ssh://git@example.invalid/a@1f", None),
+        ({"pyproject.toml": 'project.version = "1"', ".gitattributes": "# filter=lfs"}, "", {}),
+        ({"pyproject.toml": 'project.dynamic = ["version"]'}, "", {"fetch-depth": 0}),
+        ({"pyproject.toml": "[tool.poetry-dynamic-versioning]"}, "", {"fetch-depth": 0}),
+        ({"setup.py": ""}, "", {"fetch-depth": 0}),
+        (
+            {"a.spec": "run(['git'])"},
+            'binary = { name = "a", spec = "a.spec" }',
+            {"fetch-depth": 0},
+        ),
+        ({".gitmodules": ""}, "", {"submodules": "recursive"}),
+        ({"data/.gitattributes": "*.bin filter=lfs\r\n"}, "", {"lfs": True}),
+        (
+            {},
+            "ci.checkout = { lfs = true, submodules = true }",
+            {"lfs": True, "submodules": "recursive"},
+        ),
+        (
+            {"setup.py": "", ".gitmodules": "", ".gitattributes": "* filter=lfs"},
+            "ci.checkout = { depth = 5, submodules = false, lfs = false }",
+            {"fetch-depth": 5},
+        ),
     ],
 )
-def test_install_takes_a_url_or_a_path_in_the_repository(repository, source, requirement):
-    assert installing(repository, source) == (requirement or source)
-
-
-@pytest.mark.parametrize(
-    ("source", "message"),
-    [
-        ("/home/user/nox-tiers", "a path on this machine"),
-        ("~/nox-tiers", "a path on this machine"),
-        ("C:\\code\\nox-tiers", "a path on this machine"),
-        ("nox-tiers @ file:///home/user/nox-tiers", "a path on this machine"),
-        ("nox-tiers @ git+file:///home/user/nox-tiers", "a path on this machine"),
-        ("http://localhost:8000/a.whl", "points at this machine"),
-        ("../nox-tiers", "outside the repository"),
-        ("nox-tiers==0.1.0", "not on PyPI"),
-        ("dist/a.whl", "git ignores"),
-        ("https://user:word@example.invalid/a.whl", "holds a password"),
-    ],
-)
-def test_install_refuses_what_ci_cannot_reach(repository, source, message):
-    with pytest.raises(ConfigError, match=message):
-        installing(repository, source)
+def test_the_checkout_gets_what_the_project_needs(repository, files, config, inputs):
+    repository.commit(files)
+    project = repository.configure(f'{config}\n{SMALL}ci.platforms = ["windows"]')
+    checkout = jobs(project, "pull_request")["unit"]["steps"][0]
+    assert checkout["with"] == {"persist-credentials": False, **inputs}
 
 
 def test_a_hand_written_file_is_never_overwritten(repository):
@@ -458,7 +483,9 @@ def test_this_repositorys_workflows_pass_the_linters(parser):
 
 @pytest.mark.slow
 @pytest.mark.xdist_group("linters")
-@pytest.mark.parametrize("config", [FULL, 'extends = "apm"\nci.install = "."'], ids=["full", "apm"])
+@pytest.mark.parametrize(
+    "config", [FULL, SINGLE, 'extends = "apm"\nci.install = "."'], ids=["full", "single", "apm"]
+)
 def test_generated_workflows_pass_the_linters(repository, parser, config):
     repository.commit({".github/workflows/own.yml": OWN_WORKFLOW})
     write_workflows(repository.configure(config + CALLS))

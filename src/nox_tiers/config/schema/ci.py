@@ -38,6 +38,8 @@ class Trigger(Table, frozen=True):
     """The tier runs only when a changed file matches these globs."""
     platforms: Platforms | None = None
     """The platforms for this event."""
+    shards: Positive | None = None
+    """The number of shards on this event, in place of `ci.shards`."""
 
 
 class TierCi(Table, frozen=True):

@@ -8,11 +8,20 @@ import collections
 import functools
 import posixpath
 import re
+from pathlib import Path
 from typing import NamedTuple
 
 import msgspec
 
-from nox_tiers.ci.survey import Question, Survey, Tests, changed, collect, is_within, survey
+from nox_tiers.ci.collect import (
+    Collected,
+    Question,
+    Tests,
+    ask_pytest,
+    collect_tier,
+    is_within,
+    with_settings,
+)
 from nox_tiers.config.options import Options
 from nox_tiers.config.placeholders import fill, names_in
 from nox_tiers.config.project import Project, Variant
@@ -32,30 +41,30 @@ class _Arguments(NamedTuple):
     ignored: list[str]
 
 
-class Inventory(NamedTuple):
+class Listing(NamedTuple):
     tests: Tests
     errors: dict[str, str]
     """pytest's report on each file or folder that no tier's environment could collect."""
 
 
-class Selections:
+class Inventory:
     def __init__(self, project: Project) -> None:
         self._project = project
-        variants = [variant for rows in project.variants.values() for variant in rows]
-        self._local = [variant for variant in variants if variant.settings.paths]
+        self._local: list[Variant] = []
+        for variants in project.variants.values():
+            self._local += [variant for variant in variants if variant.settings.paths]
         self._questions: dict[str, list[Question]] = collections.defaultdict(list)
         for variant in self._local:
             if question := self._question(variant):
                 self._questions[self._environment(variant)].append(question)
-        self._sweepers = self._choose_sweepers()
-        if self._sweepers:
-            self._questions[self._environment(self._sweepers[0])].append(
-                self._sweep(self._sweepers[0])
-            )
-        self._surveys: dict[str, Survey | None] = {}
+        self._environments = self._one_for_each_set_of_packages()
+        if self._environments:
+            first = self._environments[0]
+            self._questions[self._environment(first)].append(self._question_for_all(first))
+        self._collections: dict[str, Collected | None] = {}
         self._alone: dict[str, Tests | TiersError] = {}
 
-    def of(self, variant: Variant) -> Tests:
+    def selected_by(self, variant: Variant) -> Tests:
         question = self._question(variant)
         if question and (found := self._shared(variant, question)):
             answer = found.answers[self._questions[self._environment(variant)].index(question)]
@@ -67,76 +76,86 @@ class Selections:
 
     def unfiltered(self, variant: Variant) -> Tests:
         """All that is in a tier's paths or modules."""
-        return self.of(_unfiltered(variant))
+        return self.selected_by(_unfiltered(variant))
 
     @functools.cached_property
-    def everything(self) -> Inventory:
+    def everything(self) -> Listing:
         """The project's own tests: what a bare pytest collects, and the tiers' paths beyond it."""
-        if not self._sweepers:
-            return Inventory({}, {})
-        first, *others = self._sweepers
-        tests, errors = self._swept(first)
+        if not self._environments:
+            return Listing({}, {})
+        first, *others = self._environments
+        listing = self._list_all(first)
         for variant in others:  # its packages may import what the first one's could not
-            if errors:
-                more = self._swept(variant)
-                tests = more.tests | tests
-                errors = {file: errors[file] for file in errors if not _resolves(more, file)}
+            if listing.errors:
+                more = self._list_all(variant)
+                errors = {f: text for f, text in listing.errors.items() if not _resolves(more, f)}
+                listing = Listing(more.tests | listing.tests, errors)
         for variant in sorted(self._local, key=lambda each: min(map(len, _files(each) or [""]))):
-            known = {test.partition("::")[0] for test in tests}
-            # Two folders may fail together and work apart, as when both have a test_cli.py.
-            if doubtful := [
-                path
-                for path in _files(variant)
-                if not any(is_within(file, path) for file in known)
-                or any(is_within(file, path) for file in errors)
-            ]:
-                more = self._inventory(_unfiltered(variant), Question((), "", True), *doubtful)
-                tests = tests | more.tests
-                apart = [file for file in errors if any(is_within(file, p) for p in doubtful)]
-                errors = {file: errors[file] for file in errors if file not in apart} | more.errors
-        return Inventory(tests, errors)
+            listing = self._with_paths_apart(listing, variant)
+        return listing
 
-    def _choose_sweepers(self) -> list[Variant]:
-        """For each set of packages, the environment in which to look for every test."""
-        sweepers: dict[str, Variant] = {}
-        for variant in sorted(
-            map(_unfiltered, self._local),
-            key=lambda each: -len(self._questions.get(self._environment(each), ())),
-        ):
-            sweepers.setdefault(str(variant.settings.python), variant)
-        return list(sweepers.values())
+    def _with_paths_apart(self, listing: Listing, variant: Variant) -> Listing:
+        """Two folders may fail together and work apart, as when both have a test_cli.py."""
+        known = {test.partition("::")[0] for test in listing.tests}
+        errors = dict(listing.errors)
+        doubtful = []
+        for path in _files(variant):
+            failed = [file for file in listing.errors if is_within(file, path)]
+            if failed or not any(is_within(file, path) for file in known):
+                doubtful.append(path)
+            for file in failed:
+                errors.pop(file, None)
+        if not doubtful:
+            return listing
+        more = self._list(_unfiltered(variant), Question((), "", True), *doubtful)
+        return Listing(listing.tests | more.tests, errors | more.errors)
 
-    def _sweep(self, sweeper: Variant) -> Question:
-        alike = [each for each in self._local if each.settings.python == sweeper.settings.python]
-        paths = [path for each in alike if self._question(each) for path in _files(each)]
+    def _one_for_each_set_of_packages(self) -> list[Variant]:
+        """The environments in which to look for every test. The most shared comes first."""
+
+        def sharers(variant: Variant) -> int:
+            return len(self._questions.get(self._environment(variant), ()))
+
+        chosen: dict[str, Variant] = {}
+        for variant in sorted(map(_unfiltered, self._local), key=sharers, reverse=True):
+            chosen.setdefault(str(variant.settings.python), variant)
+        return list(chosen.values())
+
+    def _question_for_all(self, variant: Variant) -> Question:
+        paths = []
+        for other in self._local:
+            if other.settings.python == variant.settings.python and self._question(other):
+                paths += _files(other)
         return Question(tuple(dict.fromkeys(paths)), "", with_default=True)
 
-    def _swept(self, sweeper: Variant) -> Inventory:
-        question = self._sweep(sweeper)
-        if found := self._shared(sweeper, question):
-            index = self._questions[self._environment(sweeper)].index(question)
-            return Inventory(found.answers[index].tests, found.errors)
+    def _list_all(self, variant: Variant) -> Listing:
+        question = self._question_for_all(variant)
+        if found := self._shared(variant, question):
+            index = self._questions[self._environment(variant)].index(question)
+            return Listing(found.answers[index].tests, found.errors)
         # A file that is in no tier can stop pytest altogether, as by calling sys.exit().
         allowed = self._project.config.check.allow_unselected
-        return self._inventory(sweeper, question, *(f"--ignore-glob={each}" for each in allowed))
+        return self._list(variant, question, *(f"--ignore-glob={each}" for each in allowed))
 
-    def _inventory(self, variant: Variant, question: Question, *options: str) -> Inventory:
-        found = survey(self._project, variant, [question], _STRICT, *options)
-        return Inventory(found.answers[0].tests, found.errors)
+    def _list(self, variant: Variant, question: Question, *options: str) -> Listing:
+        found = ask_pytest(self._project, variant, [question], _STRICT, *options)
+        return Listing(found.answers[0].tests, found.errors)
 
-    def _shared(self, variant: Variant, question: Question) -> Survey | None:
+    def _shared(self, variant: Variant, question: Question) -> Collected | None:
         key = self._environment(variant)
         if question not in self._questions[key]:
             return None
-        if key not in self._surveys:
-            common = changed(variant, args=_split(variant.settings.args).shaping)
+        if key not in self._collections:
+            common = with_settings(variant, args=_split(variant.settings.args).shaping)
             try:
-                self._surveys[key] = survey(self._project, common, self._questions[key], _STRICT)
+                self._collections[key] = ask_pytest(
+                    self._project, common, self._questions[key], _STRICT
+                )
             except PrerequisiteError:
                 raise
             except TiersError:  # each tier's own collection then tells whose fault it is
-                self._surveys[key] = None
-        return self._surveys[key]
+                self._collections[key] = None
+        return self._collections[key]
 
     def _collect_alone(self, variant: Variant) -> Tests:
         settings = variant.settings
@@ -144,7 +163,7 @@ class Selections:
         key = self._environment(variant, *own)
         if key not in self._alone:
             try:
-                self._alone[key] = collect(self._project, variant)
+                self._alone[key] = collect_tier(self._project, variant)
             except TiersError as error:
                 self._alone[key] = error
         if isinstance(answer := self._alone[key], TiersError):
@@ -160,21 +179,29 @@ class Selections:
 
     def _question(self, variant: Variant) -> Question | None:
         """None for a tier whose selection only a pytest of its own can tell."""
-        settings, root = variant.settings, self._project.root
+        settings = variant.settings
         ignored = _split(settings.args).ignored
         texts = [*(settings.paths or ()), *ignored, settings.markers or ""]
         places = _places(variant)
         if not settings.paths or any(set(names_in(text)) - places.keys() for text in texts):
             return None
-        for path in (root / file for file in _files(variant)):
-            # pytest takes its settings from the nearest such file above the paths that it is given.
-            folders = [each for each in (path, *path.parents) if root in each.parents]
-            files = (file for each in folders if each.is_dir() for file in each.iterdir())
-            if not path.exists() or any(file.suffix in (".ini", ".toml", ".cfg") for file in files):
+        for file in _files(variant):
+            path = self._project.root / file
+            if not path.exists() or _may_have_own_settings(path, self._project.root):
                 return None
         markers = settings.markers and fill(settings.markers, places)
         paths = tuple(fill(path, places) for path in settings.paths)
         return Question(paths, markers, ignored=tuple(fill(path, places) for path in ignored))
+
+
+def _may_have_own_settings(path: Path, root: Path) -> bool:
+    """pytest takes its settings from the nearest such file above the paths that it is given."""
+    for folder in (path, *path.parents):
+        if root in folder.parents and folder.is_dir():
+            suffixes = {file.suffix for file in folder.iterdir()}
+            if suffixes & {".ini", ".toml", ".cfg"}:
+                return True
+    return False
 
 
 def _split(args: list[str]) -> _Arguments:
@@ -203,14 +230,14 @@ def _files(variant: Variant) -> list[str]:
     return files
 
 
-def _resolves(inventory: Inventory, file: str) -> bool:
-    return any(is_within(test, file) for test in inventory.tests) and not any(
-        is_within(other, file) for other in inventory.errors
+def _resolves(listing: Listing, file: str) -> bool:
+    return any(is_within(test, file) for test in listing.tests) and not any(
+        is_within(other, file) for other in listing.errors
     )
 
 
 def _unfiltered(variant: Variant) -> Variant:
-    return changed(variant, markers="", args=_plugin_options(variant.settings.args))
+    return with_settings(variant, markers="", args=_plugin_options(variant.settings.args))
 
 
 def _plugin_options(args: list[str]) -> list[str]:

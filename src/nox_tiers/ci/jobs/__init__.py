@@ -1,1 +1,0 @@
-"""The jobs of a workflow, with one file for each kind."""
