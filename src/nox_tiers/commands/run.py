@@ -6,7 +6,7 @@ from typing import NoReturn
 
 import msgspec
 
-from nox_tiers.ci.expected import Target, owed_for
+from nox_tiers.ci.expected import Target, required_by
 from nox_tiers.commands import tier_and_options, tier_parser
 from nox_tiers.config.load import load
 from nox_tiers.config.options import Options, parse_options
@@ -51,10 +51,15 @@ def run_tier(project: Project, name: str, options: Options) -> int:
 
 def run_event(project: Project, event: str, options: Options) -> int:
     """Every tier that CI runs on this platform for the event. Path filters are not applied."""
-    here, owed, variants = platforms.current().name, owed_for(project, event), []
+    here = platforms.current().name
+    required = required_by(project, event)
     needs = {name: tier.ci.needs for name, tier in project.config.tier.items()}
+    variants = []
     for name in graphlib.TopologicalSorter(needs).static_order():
-        targets = [target for duty in owed if duty.tier == name for target in duty.targets]
+        targets = []
+        for tier in required:
+            if tier.tier == name:
+                targets += tier.targets
         variants += [row for row in project.variants[name] if Target(row, here) in targets]
         if targets and not options.json and all(target.platform != here for target in targets):
             console.say(f"{name}: CI does not run it on {here}")

@@ -140,7 +140,7 @@ def _variant(project: Project, variant: Variant) -> Breaks:
             "markers": settings.markers,
             "min-coverage": settings.min_coverage,
             "durations": settings.durations,
-            "ci.shards": ci.shards - 1,
+            "ci.shards": ci.shards > 1 or any((on.shards or 1) > 1 for on in ci.triggers.values()),
             "retries": settings.retries,
             "test-timeout": settings.test_timeout,
         }
