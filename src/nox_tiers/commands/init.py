@@ -7,13 +7,14 @@ from pathlib import Path
 
 import tomlkit
 
+from nox_tiers.ci.install import installed_from
 from nox_tiers.commands import command_parser
 from nox_tiers.config.load import find_root, from_raw, load
 from nox_tiers.config.noxfile import NOXFILE
 from nox_tiers.config.project import Project
 from nox_tiers.init.noxfile import with_tiers
 from nox_tiers.init.proposal import Proposal, propose
-from nox_tiers.init.starter_files import Profile, installed_from, profile_for, starter_files
+from nox_tiers.init.starter_files import Profile, profile_for, starter_files
 from nox_tiers.provision.python.project import pyproject_of, table
 from nox_tiers.system import console
 from nox_tiers.system.errors import TiersError, UsageError

@@ -7,7 +7,7 @@ from fnmatch import fnmatchcase
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
-from nox_tiers.ci.survey import Question, Tests, is_within, survey
+from nox_tiers.ci.collect import Question, Tests, ask_pytest, is_within
 from nox_tiers.config.load import from_raw
 from nox_tiers.config.merge import Raw
 from nox_tiers.system.errors import TiersError
@@ -54,7 +54,7 @@ def collect(root: Path, python: Raw, arguments: Sequence[str], env: Raw) -> Coll
     try:
         project = from_raw(root, "the proposal", {"python": python, "tier": {"init": tier}})
         project = project._replace(has_checkout=True)
-        found = survey(project, project.variants["init"][0], _QUESTIONS)
+        found = ask_pytest(project, project.variants["init"][0], _QUESTIONS)
     except TiersError as error:
         return Collected({}, {}, set(), [], str(error))
     selected, everything = (answer.tests for answer in found.answers)

@@ -9,6 +9,7 @@ from nox_tiers.config.merge import Raw
 from nox_tiers.provision.python.project import (
     declared_extras,
     declared_groups,
+    is_packaged,
     pyproject_of,
     table,
     uv_settings,
@@ -145,7 +146,9 @@ class Installs:
     def _add(self, requirement: str, option: str) -> None:
         name, _, extras = requirement.removesuffix("]").partition("[")
         if name.rstrip("/") in (".", str(self._root)) or name.startswith(("dist/", "./dist/")):
-            self._extras += _split([extras])  # a tier installs the project anyway
+            self._extras += _split([extras])
+            if not is_packaged(self._root):  # or a tier installs it anyway
+                self._deps.append("-e .")
         elif requirement and not _INSTALLERS.match(requirement):
             self._deps.append(option + requirement)
 

@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable, Sequence
 from pathlib import PurePosixPath
 from typing import NamedTuple
 
-from nox_tiers.ci.survey import is_within
+from nox_tiers.ci.collect import is_within
 from nox_tiers.config.noxfile import HELPERS
 
 # Folders named so hold a kind of test that people run apart. The first get a tier first.

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import tomlkit
 
-from nox_tiers.ci.survey import cause_of, is_within
+from nox_tiers.ci.collect import cause_of, is_within
 from nox_tiers.config.merge import Raw
 from nox_tiers.init.binary import binary_table, console_scripts, specs_in
 from nox_tiers.init.commands import Found, Kind
@@ -154,6 +154,12 @@ class _Draft:
         self.tiers |= others
 
     def proposal(self) -> Proposal:
+        pinned = pinned_python(self.root)
+        if self.python is not None and pinned and not installed_interpreter(pinned):
+            self.warnings.append(
+                f".python-version names {pinned}, which this machine lacks. A run stops unless uv "
+                "can download it, or you pass --no-strict."
+            )
         tiers = {}
         for name, tier in self.tiers.items():
             tiers[name] = {k: value for k, value in tier.items() if value or k.startswith("env.")}
@@ -215,6 +221,8 @@ class _Draft:
         collector.env = env
         choices = self.choices if self.python is None else [self.python]
         self.python, collected = collector.best(choices, words)
+        if collector.env != env:
+            self.warnings.append("The tests import from the project's root, so the tier adds it.")
         markers = _take(words, "-m")
         paths = collected.paths
         if collected.failure:

@@ -2,14 +2,12 @@
 
 import json
 import shlex
-from importlib.metadata import distribution
 from pathlib import Path
 from typing import NamedTuple
 
 from nox_tiers.config.load import profiles, read_toml
 from nox_tiers.config.noxfile import NOXFILE
 from nox_tiers.provision.python.project import pyproject_of, table
-from nox_tiers.system.errors import PrerequisiteError
 from nox_tiers.system.files import walk
 from nox_tiers.system.package import FOLDER
 
@@ -50,23 +48,6 @@ def profile_for(root: Path) -> Profile | None:
         if wanted and wanted == table(pyproject_of(root), "project").get("name"):
             return Profile(name, starter.with_name("starter"))
     return None
-
-
-def installed_from() -> str:
-    """The requirement that installs this very nox-tiers again. It is on no index."""
-    recorded = distribution("nox-tiers").read_text("direct_url.json")
-    if not recorded:
-        raise PrerequisiteError(
-            "nox-tiers does not know where it was installed from.",
-            "Install it from a path, a wheel file or a git URL.",
-        )
-    origin = json.loads(recorded)
-    url = origin["url"]
-    if vcs := origin.get("vcs_info"):
-        url = f"{vcs['vcs']}+{url}@{vcs['commit_id']}"
-    if folder := origin.get("subdirectory"):
-        url += f"#subdirectory={folder}"
-    return f"nox-tiers @ {url}"
 
 
 def _files_in(folder: Path) -> dict[str, bytes]:

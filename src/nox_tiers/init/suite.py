@@ -4,7 +4,7 @@ from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from nox_tiers.ci.survey import is_within
+from nox_tiers.ci.collect import is_within
 from nox_tiers.config.merge import Raw
 from nox_tiers.init.discovery import (
     Collected,
