@@ -1,8 +1,11 @@
 """The generated workflows of a small project, run by act."""
 
+import hashlib
 import json
+import shutil
 import subprocess
 import sys
+import tarfile
 
 import pytest
 from support.act import Act
@@ -27,6 +30,7 @@ SHARED = """
 [ci]
 install = "vendor/WHEEL"
 publish = PUBLISH
+MORE
 [defaults]
 ci.platforms = ["PLATFORM"]
 """
@@ -42,6 +46,7 @@ BINARY = """
 name = "hello"
 build = ["install", "-m", "755", "hello.sh", "{binary}"]
 inputs = ["hello.sh"]
+sign = ["sh", "{project}/sign.sh", "{binary}"]
 stamp = { file = "hello.sh", find = "hello", replace = "hello" }
 [validate]
 tier = "smoke"
@@ -52,7 +57,7 @@ ci.on.pull_request.paths = ["docs/**"]
 
 [tier.smoke]
 binary = "built"
-command = ["{binary}", "{matrix.name}"]
+command = ["sh", "smoke.sh", "{binary}", "{matrix.name}"]
 matrix.name = ["world"]
 ci = { on = ["pull_request", "merge_group", "tag"], needs = ["docs"] }
 """
@@ -77,6 +82,8 @@ FILES = {
     "noxfile.py": "import nox_tiers\n\nnox_tiers.register(prefix='tier_')\n",
     "hello.sh": '#!/bin/sh\necho "hello $1"\necho 1.0.0\n',
     "install.sh": "exit 0\n",
+    "sign.sh": '[ "$SIGN_KEY" != revoked-certificate ] && echo "echo signed" >> "$1"\n',
+    "smoke.sh": '"$@" && echo "signing key: ${SIGN_KEY-none}" && ${TIERS_PREVIOUS_BINARY:-true}\n',
     "greeting.py": "def greet(n):\n"
     + "".join(f"    if n == {n}:\n        return {n}\n" for n in range(4)),
     "tests/test_greeting.py": "import pytest\nfrom greeting import greet\n\n"
@@ -126,12 +133,16 @@ def act(tmp_path_factory, wheel):
 def project_with(tmp_path, wheel):
     """Each job costs seconds, so a test takes only the parts of the config that it needs."""
 
-    def make(*parts):
+    def make(*parts, single_job=False):
         repository = Repository(tmp_path / "project")
         (repository.root / "vendor").mkdir()
         (repository.root / "vendor" / wheel.name).write_bytes(wheel.read_bytes())
         shared = SHARED.replace("WHEEL", wheel.name).replace("PLATFORM", PLATFORM)
         shared = shared.replace("PUBLISH", '["github", "pypi"]' if RELEASE in parts else "[]")
+        more = [f'single-job = ["{PLATFORM}"]'] if single_job else []
+        if BINARY in parts:
+            more.append('sign-secrets = ["SIGN_KEY"]')
+        shared = shared.replace("MORE", "\n".join(more))
         repository.commit({"tiers.toml": "".join([shared, *parts]), **FILES})
         write_workflows(load(repository.root))
         repository.base = repository.commit({})
@@ -146,10 +157,19 @@ def pull_request(act, repository, change):
     return act.run(repository.root, "tiers-pull-request.yml", "pull_request", payload)
 
 
-def tag(act, repository, name, change):
-    repository.commit(change)
-    payload, secret = {"ref": f"refs/tags/{name}"}, f"--secret=LIVE_KEY={SECRET}"
-    return act.run(repository.root, "tiers-tag.yml", "push", payload, secret)
+def tag(act, repository, name, *options, key="valid-certificate"):
+    secrets = [f"--secret=LIVE_KEY={SECRET}", f"--secret=SIGN_KEY={key}"]
+    payload = {"ref": f"refs/tags/{name}"}
+    return act.run(repository.root, "tiers-tag.yml", "push", payload, *secrets, *options)
+
+
+def offer_release(act, name):
+    bundle = act.folder / "releases" / name / f"hello-{PLATFORM}"
+    bundle.mkdir(parents=True)
+    (bundle / "hello").write_text(f"#!/bin/sh\necho upgrading from {name}\n")
+    (bundle / "hello").chmod(0o755)
+    shutil.make_archive(str(bundle), "gztar", bundle.parent, bundle.name)
+    shutil.rmtree(bundle)
 
 
 def test_a_pull_request_reaches_a_green_gate(act, project_with):
@@ -162,7 +182,7 @@ def test_a_pull_request_reaches_a_green_gate(act, project_with):
     assert "not due" in table
     assert "\nhello world\n" in run.logs["smoke"]
     assert "passed the inspection" in run.logs["tiers-build"]
-    (report,) = run.artifacts.glob("*-evidence-smoke/smoke/world/latest.json")
+    (report,) = run.artifacts.glob("*-evidence-smoke-attempt-1/smoke/world/latest.json")
     assert '"origin": "dist"' in report.read_text()
 
 
@@ -181,28 +201,55 @@ def test_a_failed_shard_and_an_edited_workflow_turn_the_gate_red(act, project_wi
     assert "-    name: Edited\n+    name: Tiers check" in run.logs["tiers-check"]
 
 
-def test_a_green_tag_is_released_published_and_announced(act, project_with):
-    repository = project_with(BINARY, ADVISORY, RELEASE)
-    run = tag(act, repository, "v1.0.0", {})
-    assert run.results.pop("live") and set(run.results.values()) == {"success"}, run.whole_log
+@pytest.mark.parametrize("single_job", [False, True], ids=["many jobs", "single job"])
+def test_a_green_tag_is_signed_tested_upgraded_and_published(act, project_with, single_job):
+    repository = project_with(BINARY, ADVISORY, RELEASE, single_job=single_job)
+    for name in ("v0.9.0", "v0.10.0", "v2.0.0"):
+        offer_release(act, name)
+    run = tag(act, repository, "v1.0.0")
+    run.results.pop("live", None)
+    assert set(run.results.values()) == {"success"}, run.whole_log
     assert "failed (advisory)" in run.logs["tiers-gate"]
-    (log,) = run.artifacts.glob("*-evidence-live/live/*/output.log")
+    tested = run.logs[f"tiers-{PLATFORM}" if single_job else "smoke"]
+    assert "hello world\n1.0.0\nsigned\nsigning key: none\nupgrading from v0.10.0\n" in tested
+    (log,) = run.artifacts.glob("*-evidence-*/live/*/output.log")
     assert "key=***" in log.read_text()
     assert SECRET not in log.read_text()
-    assert len(list(run.artifacts.glob("tiers-tag-package/greeting-1.0.0*"))) == 2
-    release, *later = run.calls
+    assert "PASSED" in run.logs["tiers-package"]
+    assert "It starts:" in run.logs["tiers-package"]
+
     archive = f"dist/hello-{PLATFORM}.tar.gz"
+    (uploaded,) = run.artifacts.glob("tiers-tag-binary-*/*.tar.gz")
+    with tarfile.open(uploaded) as opened:
+        assert opened.extractfile(f"hello-{PLATFORM}/hello").read().endswith(b"echo signed\n")
+    attest, release, *later = run.calls
+    assert attest == f"attest {hashlib.sha256(uploaded.read_bytes()).hexdigest()}  {archive}"
     assert release.endswith(f"--prerelease=false {archive} {archive}.sha256")
-    assert sorted(later) == ["gh announce v1.0.0 final", "uv publish --trusted-publishing always"]
+    package = "greeting-1.0.0-py2.py3-none-any.whl greeting-1.0.0.tar.gz"
+    assert sorted(later) == ["gh announce v1.0.0 final", f"pypi {package}"]
 
 
-def test_a_pre_release_is_marked_and_stays_off_pypi(act, project_with):
+def test_a_first_pre_release_is_marked_and_stays_off_pypi(act, project_with):
     repository = project_with(BINARY, RELEASE)
-    change = {"hello.sh": FILES["hello.sh"].replace("1.0.0", "1.0.0rc1")}
-    run = tag(act, repository, "v1.0.0rc1", change)
-    assert len(run.calls) == 2, run.whole_log
-    assert "--prerelease=true" in run.calls[0]
-    assert run.calls[1] == "gh announce v1.0.0rc1 early"
+    repository.commit({"hello.sh": FILES["hello.sh"].replace("1.0.0", "1.0.0rc1")})
+    run = tag(act, repository, "v1.0.0rc1")
+    assert len(run.calls) == 3, run.whole_log
+    assert "This is the first release" in run.logs["smoke"]
+    assert "--prerelease=true" in run.calls[1]
+    assert run.calls[2] == "gh announce v1.0.0rc1 early"
+
+
+@pytest.mark.parametrize(
+    ("key", "single_job"), [("revoked-certificate", False), ("", True)], ids=["failed", "no key"]
+)
+def test_a_build_that_is_not_signed_publishes_nothing(act, project_with, key, single_job):
+    repository = project_with(BINARY, RELEASE, single_job=single_job)
+    run = tag(act, repository, "v1.0.0", key=key)
+    build = f"tiers-{PLATFORM}" if single_job else "tiers-build"
+    assert "binary.sign" in run.logs[build], run.whole_log
+    assert f"The job {build} ended as failure." in run.logs["tiers-gate"], run.whole_log
+    assert not list(run.artifacts.glob("*-binary-*"))
+    assert run.calls == []
 
 
 def test_a_failed_hand_written_job_stops_the_release(act, project_with):
@@ -214,7 +261,13 @@ def test_a_failed_hand_written_job_stops_the_release(act, project_with):
     call = workflow["jobs"]["installer"]
     call |= read_yaml(repository.root / call.pop("uses"))["jobs"]["install"]
     repository.commit({"install.sh": "exit 1\n", ".github/inlined.yml": json.dumps(workflow)})
-    run = act.run(repository.root, "../inlined.yml", "push", {"ref": "refs/tags/v1.0.0"})
+    run = act.run(
+        repository.root,
+        "../inlined.yml",
+        "push",
+        {"ref": "refs/tags/v1.0.0"},
+        "--secret=SIGN_KEY=valid-certificate",
+    )
     assert run.results["smoke"] == run.results["tiers-check"] == "success", run.whole_log
     assert "The job installer ended as failure." in run.logs["tiers-gate"]
     assert run.results["tiers-gate"] == "failure"
@@ -223,8 +276,7 @@ def test_a_failed_hand_written_job_stops_the_release(act, project_with):
 
 def test_a_tag_that_the_binary_does_not_print_fails_the_build(act, project_with):
     repository = project_with(BINARY)
-    payload = {"ref": "refs/tags/v2.0.0"}
-    run = act.run(repository.root, "tiers-tag.yml", "push", payload, "--job=tiers-build")
+    run = tag(act, repository, "v2.0.0", "--job=tiers-build")
     assert run.results == {"tiers-build": "failure"}, run.whole_log
     assert "Wrong version: expected v2.0.0" in run.logs["tiers-build"]
 

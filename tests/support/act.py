@@ -1,7 +1,7 @@
 """Runs a project's workflows with nektos/act, on this machine and with no container.
 
-Marketplace actions are played by those in actions/. `gh`, `sudo` and the PyPI job's `uv` only
-write down their arguments.
+Marketplace actions are played by those in actions/. `sudo` only writes down its arguments, and so
+does `gh`, except that it offers each folder in `releases` as a release.
 """
 
 import json
@@ -18,10 +18,18 @@ from typing import NamedTuple
 from uv import find_uv_bin
 
 from nox_tiers.cache.store import cache_root
+from nox_tiers.ci.install import LOCK
 from nox_tiers.system.network import network_settings
 
 STAND_INS = Path(__file__).with_name("actions")
-_RECORDER = '#!/bin/sh\necho "$(basename "$0") $*" >> "$STAND_INS/calls"\n'
+_RECORDER = """#!/bin/bash
+case "$1 $2" in
+  "release list") ls "$STAND_INS/releases" ;;
+  "release view") ls "$STAND_INS/releases/$3" ;;
+  "release download") mkdir -p "$7" && cp "$STAND_INS/releases/$3"/$5 "$7" ;;
+  *) echo "$(basename "$0") $*" >> "$STAND_INS/calls" ;;
+esac
+"""
 
 
 class Run(NamedTuple):
@@ -45,7 +53,7 @@ class Act:
             "UV_CACHE_DIR": str(cache_root() / "uv-downloads"),
             "UV_PYTHON_DOWNLOADS": "never",
         }
-        for name in ("bin/gh", "bin/sudo", "setup-uv/uv"):
+        for name in ("bin/gh", "bin/sudo"):
             (folder / name).parent.mkdir(parents=True, exist_ok=True)
             (folder / name).write_text(_RECORDER)
             (folder / name).chmod(0o755)
@@ -53,13 +61,14 @@ class Act:
         python = folder / "python"
         for command in (
             ["venv", "-q", "-p", sys.executable, python],
+            ["pip", "install", "-q", "-p", python, "-r", LOCK],
             ["pip", "install", "-q", "-p", python, "pip", wheel],
         ):
             subprocess.run([find_uv_bin(), *command], env=self.env, check=True)
 
     def run(self, root, workflow, event, payload, *options):
-        for name in ("artifacts", "jobs"):
-            (self.folder / name).mkdir()
+        for name in ("artifacts", "jobs", "releases"):
+            (self.folder / name).mkdir(exist_ok=True)
         (self.folder / "calls").write_text("")
         (self.folder / "event.json").write_text(json.dumps(payload))
         command = [
@@ -75,6 +84,7 @@ class Act:
             command, cwd=root, env=self.env, stdout=subprocess.PIPE, stderr=subprocess.STDOUT
         )
         shutil.rmtree(self.folder / "jobs")
+        shutil.rmtree(self.folder / "releases")
         artifacts = (self.folder / "artifacts").replace(tempfile.mkdtemp(dir=self.folder))
         calls = (self.folder / "calls").read_text().splitlines()
         results, logs, whole_log = _read(done.stdout.decode(errors="replace"))

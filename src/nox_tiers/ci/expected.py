@@ -63,9 +63,6 @@ def required_by(project: Project, event: str) -> list[EventTier]:
     return found
 
 
-owed_for = required_by  # until commands/run.py has switched
-
-
 def events_in_use(project: Project) -> list[str]:
     used: set[str] = set()
     for tier in project.config.tier.values():

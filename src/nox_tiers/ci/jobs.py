@@ -72,9 +72,11 @@ def archive_name(graph: Graph, platform: str) -> str:
     return f"{graph.project.config.binary.name}-{platform}{PLATFORMS[platform].archive_suffix}"
 
 
-def tests_upgrade(graph: Graph, tier: str, platform: str) -> bool:
-    is_released = "github" in graph.publish and platform in graph.built
-    return is_released and tier == graph.project.config.validate.tier
+def _tests_upgrade(graph: Graph, tier: str, platform: str) -> bool:
+    if "github" not in graph.publish or tier != graph.project.config.validate.tier:
+        return False
+    variants = graph.tiers[tier].variants_on(platform)
+    return platform in graph.built and all(variant.settings.binary for variant in variants)
 
 
 class _Matrix:
@@ -269,7 +271,7 @@ def _build_runner(graph: Graph, platform: str) -> str:
 
 
 def _previous_release(graph: Graph, job: PlatformJob) -> list[Node]:
-    if not any(tests_upgrade(graph, tier, job.platform) for tier in job.tiers):
+    if not any(_tests_upgrade(graph, tier, job.platform) for tier in job.tiers):
         return []
     inputs = {"archive": archive_name(graph, job.platform)}
     return [{"id": _PREVIOUS_STEP, "uses": f"./{steps.PREVIOUS_ACTION}", "with": inputs}]
@@ -292,7 +294,7 @@ def _tier_step(graph: Graph, variant: Variant, platform: str, matrix: _Matrix) -
     if shards > 1:
         arguments += ["--shard", "$TIERS_SHARD"]
         env["TIERS_SHARD"] = f"{matrix['shard']}/{shards}"
-    if tests_upgrade(graph, variant.tier, platform):
+    if _tests_upgrade(graph, variant.tier, platform):
         arguments.append('${TIERS_PREVIOUS:+--previous "$TIERS_PREVIOUS"}')
         env["TIERS_PREVIOUS"] = expression(f"steps.{_PREVIOUS_STEP}.outputs.archive")
     words = tier_command(graph.project.root, variant, arguments)

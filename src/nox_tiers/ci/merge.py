@@ -51,7 +51,7 @@ class _Cases(ContentHandler):
 
     def startElement(self, name: str, attrs: AttributesImpl) -> None:
         if not self._depth:
-            if name != "testcase" or not attrs.get("name"):
+            if name != "testcase" or "name" not in attrs:
                 return
             self._counted = set()
         if name in _TOTALS and name not in self._counted:

@@ -92,6 +92,13 @@ def _warnings(project: Project) -> Iterator[str]:
     if can_move(project):
         yield "ci.install can change under CI. End it with @COMMIT, or with #sha256=HASH."
     yield from disagreeing_pins(project)
+    tier = project.config.validate.tier
+    if (
+        tier
+        and "github" in project.config.ci.publish
+        and "tag" not in project.tier(tier).ci.triggers
+    ):
+        yield f'No upgrade is tested before a release. Add "tag" to tier.{tier}.ci.on.'
     for step in project.config.ci.setup_steps:
         if "uses" in step and not re.search(r"^\./|[@:][0-9a-f]{40,}$", str(step["uses"])):
             yield f"ci.setup-steps: {step['uses']} is not pinned to a commit."
