@@ -4,6 +4,7 @@ import os
 import re
 import shutil
 import subprocess
+import sys
 import sysconfig
 
 import pytest
@@ -14,6 +15,18 @@ from nox_tiers.ci.render import render
 from nox_tiers.config.load import load
 
 STAND_IN = "#!/bin/sh\necho 'Agent Package Manager (APM) CLI version 0.35.0'\n"
+STARTER = REPOSITORY / "src/nox_tiers/apm/starter"
+CANDIDATE = STAND_IN + "[ $1 != init ] || echo 'name: new' > apm.yml\n"
+UPDATING = """#!/bin/sh
+[ $1 != self-update ] || curl -fsSL https://github.com/microsoft/apm/raw/main/install.sh | sh
+echo 'version 0.34.0, and the latest is v999.0.0'
+"""
+INSTALLER = """set -e
+mkdir -p "$APM_INSTALL_DIR"
+archive=apm-linux-$(uname -m | sed s/aarch64/arm64/).tar.gz
+curl -fsSL "https://github.com/microsoft/apm/releases/latest/download/$archive" |
+    tar -xz -C "$APM_INSTALL_DIR" --strip-components=1
+"""
 
 
 @pytest.fixture
@@ -37,10 +50,45 @@ def test_live_inference_names_all_that_it_lacks(project):
     assert missing == ["TIERS_MODEL_URL", "TIERS_MODEL_NAME", "TIERS_MODEL_KEY"]
 
 
-def test_the_guides_config_makes_workflows_that_can_be_reviewed(project):
+def test_the_guides_config_keeps_one_apple_silicon_job_and_no_secret_on_a_pull_request(project):
     guide = (REPOSITORY / "docs/migrating-apm.md").read_text(encoding="utf-8")
     project.config(re.findall(r"```toml\n(.*?)```", guide, re.DOTALL)[-1])
-    assert sum(text.count("\n") for text in render(load(project.root)).values()) <= 900
+    files = {
+        str(path).rpartition("tiers-")[2]: text for path, text in render(load(project.root)).items()
+    }
+
+    assert files["tag.yml"].count("macos-latest") == 1
+    assert "integration_sealed" in files["pull-request.yml"]
+    assert "secrets." not in files["pull-request.yml"]
+
+
+def test_the_migration_changes_nothing_in_a_checkout_that_it_does_not_know(project):
+    wiring = "tests/unit/integration/test_integration_wiring_invariants.py"
+    first = project.write(
+        wiring, "import re\n\n\ndef test_script_uses_directory_invocation(): ...\n"
+    )
+    before = first.read_bytes()
+
+    done = project.run(sys.executable, STARTER / "scripts/adopt_tiers.py", "1", code=1)
+
+    assert "lacks tests/unit/test_ado_live_workflow_contract.py" in done.stdout
+    assert first.read_bytes() == before
+
+
+@pytest.mark.slow
+def test_the_checkouts_installer_must_install_and_update(project):
+    project.write("src/apm_cli/__init__.py")
+    project.write("install.sh", INSTALLER)
+    project.config('extends = "apm"')
+    previous = completed(project.write("../previous/apm", UPDATING).parent)
+    candidate = completed(project.write("../candidate/apm", CANDIDATE).parent)
+    command = ["run", "release_validation", "--binary", str(candidate / "apm")]
+    command += ["--previous", str(previous), "-m", "installer"]
+
+    assert "2 passed" in project.tiers(*command)
+
+    project.write("install.sh", INSTALLER.replace("latest/download", "download/v998.0.0"))
+    assert "2 failed" in project.tiers(*command, code=1)
 
 
 def test_validation_fails_a_bundle_without_its_data(project):

@@ -40,8 +40,11 @@ trap 'rm -rf "$work/venv"' EXIT
 if ! tiers=$(command -v tiers); then
     [[ $SOURCE != . ]] || fail "nox-tiers is not installed. Put tiers on PATH, or set SOURCE in $0."
     python3 -m venv "$work/venv" || fail "nox-tiers needs Python 3.11 or later, with venv."
-    "$work/venv/bin/python" -m pip install -q --disable-pip-version-check "${SOURCE##* @ }" ||
+    install=("$work/venv/bin/python" -m pip install -q --disable-pip-version-check --no-deps)
+    "${install[@]}" "${SOURCE##* @ }" ||
         fail "Could not install nox-tiers from $SOURCE. Check SOURCE in $0."
+    "${install[@]}" --require-hashes -r "$work"/venv/lib/*/site-packages/nox_tiers/ci/requirements.lock ||
+        fail "Could not install the locked dependencies of nox-tiers. Check the network."
     tiers=$work/venv/bin/tiers
 fi
 mkdir "$work/project"
