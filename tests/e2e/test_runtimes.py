@@ -6,8 +6,10 @@ import sys
 from pathlib import Path
 
 import pytest
+from support.project import REPOSITORY
 
 from nox_tiers.provision.runtimes.recipe import default_version
+from nox_tiers.testing.agent_types import AGENTS
 
 pytestmark = pytest.mark.slow
 
@@ -63,3 +65,19 @@ def test_it_answers_through_the_mock_model(tmp_path, call, protocol, moved_to):
     assert (moved_to or default_version(name, None)) in seen["version"]
     assert {(each[0], each[1]) for each in seen["requests"]} == {(protocol, "mock")}
     assert seen["printed"].strip() in [answer for _, _, answer in seen["requests"]]
+
+
+def test_each_agent_keeps_the_contracts_that_the_manual_lists(project):
+    project.write("test_it.py", (REPOSITORY / "tests/support/agent_contracts.py").read_text())
+    command = [sys.executable, "-m", "pytest", "-p", "nox_tiers.testing", "--junitxml=junit.xml"]
+    project.config(f"""
+        [tier.t]
+        command = {json.dumps(command)}
+        junit = "junit.xml"
+        runtimes = {json.dumps(list(AGENTS))}
+        services = ["model"]
+        tools = ["git"]
+        network = "deny"
+    """)
+    project.tiers("run", "t")
+    assert project.report()["counts"]["passed"] == len(AGENTS)

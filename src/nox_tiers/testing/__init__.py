@@ -3,6 +3,8 @@
 PYTEST_DONT_REWRITE: a conftest may import this module before it names it as a plugin.
 """
 
+from nox_tiers.testing.agent_types import AgentType
+from nox_tiers.testing.agents import Agent, AgentRun, Hook, McpServer
 from nox_tiers.testing.commands import Result
 from nox_tiers.testing.fake_process import Call, Reply
 from nox_tiers.testing.fakes import Fake
@@ -14,11 +16,16 @@ from nox_tiers.testing.shapes import assert_shape, key_paths, record_shape
 from nox_tiers.testing.trees import Snapshot, write_tree
 
 __all__ = [
+    "Agent",
+    "AgentRun",
+    "AgentType",
     "Call",
     "Fake",
     "GitHub",
     "GitHubRepository",
     "GitHubRequest",
+    "Hook",
+    "McpServer",
     "Origin",
     "Precondition",
     "Reply",

@@ -1,17 +1,16 @@
 """The kit's fixtures and hooks. None acts on a test that does not ask for it."""
 
 import os
-from collections.abc import Iterator
-from typing import TYPE_CHECKING
+from collections.abc import Callable, Iterator
+from functools import partial
 
 import pytest
 
+from nox_tiers.model import ModelClient, ModelServer
+from nox_tiers.testing.agents import Agent
 from nox_tiers.testing.github import github as github
 from nox_tiers.testing.scenarios import Scenario
 from nox_tiers.testing.trees import Snapshot
-
-if TYPE_CHECKING:
-    from nox_tiers.model import ModelClient
 
 
 @pytest.fixture
@@ -23,19 +22,15 @@ def scenario(tmp_path_factory: pytest.TempPathFactory) -> Iterator[Scenario]:
 
 
 @pytest.fixture
-def model() -> Iterator["ModelClient"]:
+def model() -> Iterator[ModelClient]:
     """A mock model server of this test's own."""
-    from nox_tiers.model import ModelClient, ModelServer
-
     with ModelServer() as server:
         yield ModelClient(server.url)
 
 
 @pytest.fixture
-def tier_model() -> "ModelClient":
+def tier_model() -> ModelClient:
     """The tier's mock model, which its runtimes use and all its tests share."""
-    from nox_tiers.model import ModelClient
-
     if url := os.environ.get("TIERS_MODEL_URL"):
         return ModelClient(url)
     pytest.fail(
@@ -43,6 +38,12 @@ def tier_model() -> "ModelClient":
         "or use the `model` fixture.",
         pytrace=False,
     )
+
+
+@pytest.fixture
+def agents(scenario: Scenario, tier_model: ModelClient) -> Callable[..., Agent]:
+    """`agents("claude")` is that runtime of the tier, in this test's scenario."""
+    return partial(Agent, scenario=scenario, model=tier_model)
 
 
 def pytest_assertrepr_compare(op: str, left: object, right: object) -> list[str] | None:

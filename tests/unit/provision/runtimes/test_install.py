@@ -145,7 +145,7 @@ def test_every_built_in_runtime_is_pinned(declared):
     known = {("opencode", name) for name in platforms.PLATFORMS if "linux" not in name}
     known |= {("grok", name) for name in platforms.PLATFORMS if name != "linux-x86_64"}
     assert unpinned == known
-    assert "://" not in recipe.BUILT_IN_LOCK.read_text()
+    assert '"resolved"' not in recipe.BUILT_IN_LOCK.read_text()
 
 
 def test_a_program_in_brotli_is_decompressed(registry, install, kept):
