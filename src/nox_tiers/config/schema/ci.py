@@ -50,7 +50,8 @@ class TierCi(Table, frozen=True):
     shards: Positive = 1
     """The number of jobs that share a pytest tier's tests."""
     needs: list[TierName] = []
-    """The tiers to wait for. One that does not run on the event is replaced by its own `needs`."""
+    """The tiers to wait for on the same platform, or elsewhere if they need no build. Any other is
+    replaced by its own `needs`."""
     permissions: Permissions = {}
     """What the job may do beyond reading the repository."""
     secrets: dict[Variable, Variable | bool] = {}
@@ -67,9 +68,12 @@ class TierCi(Table, frozen=True):
     def triggers(self) -> dict[str, Trigger]:
         """By event. An event that is named itself wins over `promotion`."""
         named = self.on if isinstance(self.on, dict) else dict.fromkeys(self.on, Trigger())
-        found: dict[str, Trigger] = {e: t for e, t in named.items() if e != "promotion"}
+        found: dict[str, Trigger] = {}
         if "promotion" in named:
-            return dict.fromkeys(PROMOTION, named["promotion"]) | found
+            found = dict.fromkeys(PROMOTION, named["promotion"])
+        for event, trigger in named.items():
+            if event != "promotion":
+                found[event] = trigger
         return found
 
 
@@ -85,7 +89,8 @@ class Job(Table, frozen=True):
     """The tiers and jobs to wait for, which may be `build`, `release` or `pypi`. If a tier has such
     a name, put `tiers-` before it to mean the generated job."""
     inputs: dict[Name, str | bool | int | float] | None = field(name="with", default=None)
-    """The workflow's inputs, which may use `{tag}` and `{prerelease}`."""
+    """The workflow's inputs, which may use `{tag}` and `{prerelease}`. Write `{{word}}` for a
+    literal `{word}`."""
     secrets: dict[JobName, Variable] | list[Variable] | Literal["inherit"] = {}
     """The repository secrets to pass. A job on `pull_request` can have none."""
     permissions: Permissions = {}
@@ -126,7 +131,7 @@ class Ci(Table, frozen=True):
     runners: dict[PlatformName, str] = {}
     """The runner's label for each platform, in place of the default."""
     build_runners: dict[PlatformName, str] = {}
-    """The same as `runners`, for the build job alone."""
+    """The same as `runners`, for the job that builds the binary."""
     branches: list[str] = field(default_factory=lambda: ["main", "master"])
     """The branches that `push` means."""
     paths_ignore: list[str] = []
