@@ -64,6 +64,16 @@ def test_only_what_the_backend_read_or_wrote_costs_a_reinstall(app):
 
 
 @pytest.mark.slow
+def test_a_new_file_costs_a_reinstall_only_if_the_backend_would_notice_it(app):
+    app.write("backend.py", BACKEND + "    pathlib.Path('EXTRA').exists()\n")
+    app.tiers("run", "t")
+    app.write("notes/new.txt")
+    assert REINSTALLED not in app.tiers("run", "t")
+    app.write("EXTRA")
+    assert REINSTALLED in app.tiers("run", "t")
+
+
+@pytest.mark.slow
 def test_a_dropped_dynamic_dependency_is_gone(app):
     app.write("NEEDS", "")
     assert "dep" not in seen(app.tiers("run", "t"))

@@ -3,14 +3,14 @@
 import enum
 import marshal
 import os
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
 from nox_tiers.inside.observer.log import BETWEEN_FIELDS, END_OF_FACT, VARIABLE
 from nox_tiers.system.files import remove, write_atomically
 
-__all__ = ["ABSENT", "VARIABLE", "Fact", "Kind", "Log", "module_of", "paths_of"]
+__all__ = ["ABSENT", "VARIABLE", "Fact", "Kind", "Log", "module_of", "noticed_among", "paths_of"]
 
 ABSENT = "absent"
 _MARSHAL_VERSION = 4  # which every Python since 3.4 reads
@@ -168,6 +168,26 @@ def module_of(path: str) -> str:
     stem = name.partition(".")[0]
     folder = path.removesuffix(name)
     return folder[:-1] if stem == "__init__" else folder + stem
+
+
+def noticed_among(
+    files: Iterable[str], listed: Collection[str], looked: Collection[str], sought: Collection[str]
+) -> set[str]:
+    """The files, and folders above them, whose mere existence a process with these facts notices.
+
+    All are names from one root, which is "". Those of the facts are in lower case, since macOS
+    and Windows find a file by any spelling."""
+    paths = set()
+    for path in files:
+        while path and path not in paths:
+            paths.add(path)
+            path = path.rpartition("/")[0]
+    noticed = set()
+    for path in paths:
+        name = path.lower()
+        if name.rpartition("/")[0] in listed or name in looked or module_of(name) in sought:
+            noticed.add(path)
+    return noticed
 
 
 def _fact_of(

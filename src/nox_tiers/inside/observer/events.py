@@ -153,7 +153,7 @@ class Events:
         if flags & _ONLY_WRITES:
             return
         if name.endswith(".py") and _is_running_it(_caller()):
-            self._log.note("imported", name)  # also if it turns out not to compile
+            self._imported(name)  # also if it turns out not to compile
         else:
             self._note("read", name)
 
@@ -255,9 +255,16 @@ class Events:
     def _executed(self, code: CodeType) -> None:
         name = self._name(getattr(code, "co_filename", "<"))
         if name:
-            self._log.note("imported", name)
+            self._imported(name)
             if self._calls:
                 self._calls.executed(name)
+
+    def _imported(self, name: str) -> None:
+        """Most of a process's facts are imports, so they go without their caller and time."""
+        if self._log.settings["all_callers"]:
+            self._note("imported", name)
+        else:
+            self._log.note("imported", name)
 
     def _extension_loaded(self, module: str, file: str | None, *search_paths: object) -> None:
         if file:

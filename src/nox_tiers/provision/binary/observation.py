@@ -1,48 +1,52 @@
 """Watching PyInstaller, and reading afterwards what it used and where that went."""
 
 import ast
-import json
 import os
 from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
 
+from nox_tiers.inputs.facts import VARIABLE, Fact, Kind, Log
 from nox_tiers.provision.binary.reads import Frozen, Reads
 from nox_tiers.provision.binary.sources import Sources
 from nox_tiers.provision.python.distributions import unreleased_packages
 from nox_tiers.provision.python.environment import Environment
-from nox_tiers.system.package import INSIDE
 
 
 class Observation:
     def __init__(self, sources: Sources, stage: Path, work: Path) -> None:
-        self._sources, self._logs, self._tables = sources, work / "logs", work / "build"
-        self._logs.mkdir()
-        root, self._stage = sources.root, stage
+        self._sources = sources
+        self._stage = stage
+        self._tables = work / "build"
+        self._log = Log(work / "facts")
+        self._log.begin(all_callers=True)
+        root = sources.root
         self._places = {stage: root, root: root, **{path: path for path in sources.siblings}}
         for name in sources.tree.names:
             if name not in sources.tree.statuses and (root / name).is_symlink():
                 self._places.setdefault((root / name).resolve(), root / name)
 
     def variables(self, import_path: list[Path]) -> dict[str, str]:
-        folders = [INSIDE / "freezing" / "observer", *import_path]
         variables = {
-            "PYTHONPATH": os.pathsep.join(map(str, folders)),
-            "TIERS_BUILD_LOGS": str(self._logs),
+            "PYTHONPATH": os.pathsep.join(map(str, import_path)),
+            VARIABLE: str(self._log.folder),
         }
         if self._sources.siblings:  # they are imported where they lie, beside their old bytecode
-            variables["PYTHONPYCACHEPREFIX"] = str(self._logs.with_name("bytecode"))
+            variables["PYTHONPYCACHEPREFIX"] = str(self._log.folder.with_name("bytecode"))
         return variables
 
     def result(self, environment: Environment) -> tuple[Reads, dict[str, list[Frozen]]]:
         """What was used, and the source files that were used for nothing but their code."""
         seen: dict[str, set[str]] = defaultdict(set)
-        for log in self._logs.iterdir():
-            for what, path in map(json.loads, log.read_bytes().splitlines()):
-                if what == "unseen":
-                    seen[what].add(path)
-                elif (name := self._name(path)) is not None:
-                    seen[what].add(_source_of(name).lower())
+        facts = self._log.facts()
+        for fact in facts:
+            name = self._name(fact.subject)
+            if name is None:
+                continue
+            kind: str = Kind.READ if fact.kind is Kind.IMPORTED else fact.kind
+            seen[kind].add(name.lower())
+            if kind == Kind.READ and _is_by_the_project(fact):
+                seen["consulted"].add(name.lower())
         code: dict[str, list[Frozen]] = defaultdict(list)
         unreleased, holds_metadata = unreleased_packages(environment.path), False
         for target, path, typecode in self._collected():
@@ -55,14 +59,14 @@ class Observation:
             else:
                 seen["copied"].add(name.lower())
         reads = Reads(
-            read=frozenset(seen["read"] | seen["copied"] | {name.lower() for name in code}),
-            listed=frozenset(seen["listed"]),
-            looked_for=frozenset(seen["looked_for"]),
-            imported=frozenset(seen["imported"]),
+            read=frozenset(seen[Kind.READ] | seen["copied"] | {name.lower() for name in code}),
+            listed=frozenset(seen[Kind.LISTED]),
+            looked_for=frozenset(seen[Kind.LOOKED]),
+            imported=frozenset(seen[Kind.SOUGHT]),
             copied=frozenset(seen["copied"]),
             holds_metadata=holds_metadata,
             # With no log, the spec's Python never loaded the observer.
-            unseen=bool(seen["unseen"] or not seen["read"]),
+            unseen=any(map(_hides_content, facts)) or not seen[Kind.READ],
         )
         if reads.unseen or len(list(self._tables.glob("*/PKG-*.toc"))) != 1:
             return reads, {}
@@ -90,7 +94,19 @@ class Observation:
                 yield from (row for row in rows if isinstance(row, tuple) and row[1])
 
 
-def _source_of(name: str) -> str:
-    """Python opens no source file whose bytecode an earlier process of the build has written."""
-    folder, cache, file = name.rpartition("__pycache__/")
-    return f"{folder}{file.partition('.')[0]}.py" if cache else name
+def _is_by_the_project(fact: Fact) -> bool:
+    """Whether the spec, or a hook of the project's, is nearer to the call than PyInstaller is."""
+    for file in map(Path, fact.callers):
+        if "site-packages" in file.parts:
+            if "PyInstaller" in file.parts:
+                return False
+        elif file.suffix == ".spec" or file.name.startswith("hook-"):
+            return True
+    return False
+
+
+def _hides_content(fact: Fact) -> bool:
+    """After this, the build may hold content whose origin no fact names."""
+    if fact.kind is Kind.STARTED:
+        return Path(fact.subject).is_absolute() and _is_by_the_project(fact)
+    return fact.kind is Kind.BLIND or (fact.kind is Kind.LINKED and _is_by_the_project(fact))

@@ -1,8 +1,10 @@
 """What a build was seen to use. It need not run again while all of that is unchanged."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection
 
 import msgspec
+
+from nox_tiers.inputs.facts import noticed_among
 
 
 class Reads(msgspec.Struct, frozen=True, kw_only=True):
@@ -22,22 +24,9 @@ class Reads(msgspec.Struct, frozen=True, kw_only=True):
     """Whether a program ran that could not be watched, and may have read anything."""
     asked_git: bool = False
 
-    def found_among(self, files: Collection[str]) -> Iterator[str]:
+    def found_among(self, files: Collection[str]) -> set[str]:
         """The files and folders whose mere existence the build noticed, or would notice."""
-        paths = set(files)
-        level = paths
-        while level := {path.rpartition("/")[0] for path in level} - paths - {""}:
-            paths |= level
-        for path in paths:
-            folder, slash, name = path.lower().rpartition("/")
-            module = name.partition(".")[0]
-            if (
-                folder in self.listed
-                or folder + slash + name in self.looked_for
-                or folder + slash + module in self.imported
-                or (module == "__init__" and folder in self.imported)
-            ):
-                yield path
+        return noticed_among(files, self.listed, self.looked_for, self.imported)
 
 
 class Frozen(msgspec.Struct, frozen=True):

@@ -18,13 +18,13 @@ KIT_NEEDS = ["psutil", "filelock", "ruamel.yaml"]
 if WINDOWS:
     KIT_NEEDS += ["pywin32", "distlib"]
 _PROBE = INSIDE / "probe"
-_OBSERVER = INSIDE / "observer"
+OBSERVER = INSIDE / "observer"
 _NO_BYTECODE = shutil.ignore_patterns("__pycache__")
 
 
 def digest_of_additions(*, kit: bool) -> str:
     digests = []
-    for folder in [FOLDER] if kit else [_PROBE, _OBSERVER]:
+    for folder in [FOLDER] if kit else [_PROBE, OBSERVER]:
         files = walk(folder, ["__pycache__"])
         digests.append({name: sha256_of(entry.path) for name, entry in files})
     return digest_of(digests)
@@ -32,7 +32,7 @@ def digest_of_additions(*, kit: bool) -> str:
 
 def copy_observer(folder: Path) -> None:
     target = folder / "nox_tiers_observer"
-    shutil.copytree(_OBSERVER, target, ignore=_NO_BYTECODE, dirs_exist_ok=True)
+    shutil.copytree(OBSERVER, target, ignore=_NO_BYTECODE, dirs_exist_ok=True)
 
 
 def copy_additions(folder: Path, *, kit: bool) -> None:
@@ -40,7 +40,7 @@ def copy_additions(folder: Path, *, kit: bool) -> None:
     shutil.copytree(_PROBE, site / "nox_tiers_probe", ignore=_NO_BYTECODE, dirs_exist_ok=True)
     copy_observer(site)
     # Its name sorts first: pathlib keeps the `os.stat` that it finds, and other hooks import it.
-    for hook in [*_OBSERVER.glob("*.pth"), *_PROBE.glob("*.pth")]:
+    for hook in [*OBSERVER.glob("*.pth"), *_PROBE.glob("*.pth")]:
         shutil.copy(hook, site)
     if kit and "nox-tiers" not in versions_in(folder):
         # A copy of the running nox-tiers: it is on no index, and its source may be gone.

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import msgspec
 
+from nox_tiers.inputs.facts import Fact, Kind, noticed_among, paths_of
 from nox_tiers.inputs.tree import Tree, snapshot, unignored
 from nox_tiers.provision.python import checkout
 from nox_tiers.provision.python.distributions import LocalPackage
@@ -29,6 +30,8 @@ class Build(msgspec.Struct, frozen=True):
     inputs: str = ""
     disturbed: bool = False
     """An input changed while it ran."""
+    asked: tuple[set[str], set[str], set[str]] | None = None
+    """What it listed, looked for and sought as a module. None if any new file may matter."""
 
 
 class Builds:
@@ -127,19 +130,28 @@ class Builds:
             written=written,
             created=sorted(created & written.keys()),
             ignored=sorted(map(self._name, checkout.ignored(folder))),
+            asked=self._asked(repository, seen.facts) if seen.facts and not unwatched else None,
         )
+
+    def _asked(self, repository: Path, facts: list[Fact]) -> tuple[set[str], set[str], set[str]]:
+        def names(kind: Kind) -> set[str]:
+            paths = self._within(repository, map(Path, paths_of(facts, kind)))
+            return {"" if path == self._tree.root else self._name(path).lower() for path in paths}
+
+        return names(Kind.LISTED), names(Kind.LOOKED), names(Kind.SOUGHT)
 
     def _inputs(self, build: Build, tree: Tree) -> tuple[str, set[str]]:
         """A digest of the inputs as they are now, and the files that could have just changed it."""
         folder = Path(build.unwatched or build.folder)
-        layout = self._layout(folder, tree) - build.written.keys()
+        files = self._layout(folder, tree) - build.written.keys()
+        layout = noticed_among(files, *build.asked) if build.asked else files
         read = {*build.read, *layout} if build.unwatched else set(build.read)
         history = checkout.history(folder) if build.unwatched else None
         digest = digest_of(sorted(layout), self._now.digests(read), history)
-        return digest, read | (layout - self._tree.statuses.keys())
+        return digest, read | (files & layout) - self._tree.statuses.keys()
 
     def _layout(self, folder: Path, tree: Tree) -> set[str]:
-        """Which files exist. A backend learns that through `stat`, which raises no audit event."""
+        """Which files exist."""
         prefix = "" if folder == tree.root else f"{self._name(folder)}/"
         if inside := {name for name in tree.statuses if name.startswith(prefix)}:
             return inside
