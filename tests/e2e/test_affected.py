@@ -93,6 +93,9 @@ def test_failures_come_first_then_the_quickest_and_none_is_forgotten(project):
         def test_quick():
             assert code.one()
 
+        def test_left_out():
+            pass
+
         def test_broken():
             time.sleep(1)
             assert code.two() == 2
@@ -134,7 +137,7 @@ def test_a_failure_of_an_ordinary_run_is_chosen_and_that_run_records_nothing(pro
             assert not Path({flag!r}).exists()
 
         def test_recorded():
-            print("recording:", "nox_tiers_probe.footprint.attribution" in sys.modules)
+            print("recording:", "nox_tiers_observer.calls" in sys.modules)
     """
     flag = project.root.parent / "flag"
     make(project, tests.format(flag=str(flag)), 'args = ["-s"]')
@@ -209,7 +212,7 @@ def test_a_kill_or_an_edit_during_the_run_hides_nothing(project):
             assert code.one() == 1
     """
     hold, waiting = project.root.parent / "hold", project.root.parent / "waiting"
-    make(project, tests.format(hold=str(hold), waiting=str(waiting)))
+    make(project, tests.format(hold=str(hold), waiting=str(waiting)), 'writable = [".."]')
 
     def held_run():
         hold.touch()
@@ -264,7 +267,9 @@ def test_before_python_3_12_an_imported_file_counts_whole(project):
     edit(project, "def one", "# A comment.\ndef one")
     assert "0 of 2 tests" in affected(project)
     edit(project, "return 2", "return 0")
-    assert "Assumed: before Python 3.12" in affected(project, code=1)
+    output = affected(project, code=1)
+    assert "2 of 2 tests" in output
+    assert "Before Python 3.12, selection is by file" in output
 
 
 @slow
@@ -329,3 +334,37 @@ def test_a_program_that_a_hook_starts_is_not_blamed_on_the_tests(project):
     affected(project)
     edit(project, "return 4", "return 5")
     assert "Every test counts as starting sh. If they do not, a pytest plugin" in affected(project)
+
+
+@slow
+def test_a_run_of_every_test_keeps_the_plain_order_and_is_proof(project):
+    tests = """
+        import time
+        import code_under_test as code
+
+        def test_slow():
+            time.sleep(0.2)
+            assert code.one()
+
+        def test_quick():
+            assert code.one()
+    """
+    make(project, tests)
+    affected(project)
+    edit(project, "return 1", "return 5")
+    affected(project)
+    assert ran(project) == ["test_slow", "test_quick"]
+    assert not project.report()["partial"]
+
+
+@slow
+def test_a_new_worktree_starts_from_its_siblings_record_and_runs_its_own_code(project):
+    make(project)
+    project.commit()
+    affected(project)
+    second = project.root.parent / "second"
+    project.git("worktree", "add", "-q", str(second))
+    code = second / "tests/code_under_test.py"
+    code.write_text(code.read_text().replace("return 2", "return 0"))
+    assert "1 of 2 tests affected by 1 change" in affected(project, cwd=second, code=1)
+    assert "0 of 2 tests" in affected(project)

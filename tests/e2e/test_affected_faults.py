@@ -1,18 +1,17 @@
 """The law of `--affected`: each test that fails in a full run is one that it chose."""
 
 import json
-import os
 import random
 import re
 import sys
 
 import pytest
 from support.project import Project, posix_only
+from support.seed import SEED
 from support.shop import FAULTS, FILES, write_shop
 
 pytestmark = [pytest.mark.slow, posix_only]
-SEED = int(os.environ.get("FAULT_SEED", "15"))
-BYSTANDER = "tests/test_files.py::test_bystander"
+BYSTANDER = "tests/test_bystander.py::test_bystander"
 
 
 def failures(project):

@@ -101,7 +101,9 @@ def test_an_environment_that_another_run_is_using_is_not_changed_under_it(app):
         print("still", importlib.metadata.version("app"))
     """
     app.write("wait.py", script)
-    app.config(f'[python]\n{SHOW_TIER}[tier.wait]\ncommand = ["python", "wait.py"]')
+    app.config(
+        f'[python]\n{SHOW_TIER}[tier.wait]\nwritable = [".."]\ncommand = ["python", "wait.py"]'
+    )
     waiting = app.start("tiers", "run", "wait")
     eventually((app.root.parent / "waiting").exists)
     app.write("VERSION", "2")

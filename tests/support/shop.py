@@ -11,7 +11,7 @@ FILES = {
     "pytest.ini": "[pytest]\npythonpath = .\n",
     "shop/__init__.py": "",
     "shop/prices.py": '''
-        import functools, time
+        import configparser, contextvars, functools, time
         from urllib.parse import urlsplit
         from . import store
 
@@ -118,6 +118,31 @@ FILES = {
             _counts = Counts()
             urlsplit(f"//{id(_counts)}")
 
+        SETTINGS = configparser.ConfigParser()
+        _currency = contextvars.ContextVar("currency")
+
+        def _default_settings():
+            return {"shop": {"port": "17"}}
+
+        def port():
+            if not SETTINGS.sections():
+                SETTINGS.read_dict(_default_settings())
+                SETTINGS.read("data/shop.ini")
+            return SETTINGS["shop"]["port"] + SETTINGS["shop"]["suffix"]
+
+        def _find_currency():
+            return 18
+
+        def currency():
+            if _currency.get(None) is None:
+                _currency.set(_find_currency())
+            return _currency.get()
+
+        def _tax():
+            return 19
+
+        tax = functools.cache(_tax)
+
         def opened():
             return 11
 
@@ -171,12 +196,14 @@ FILES = {
             print(globals()[sys.argv[1]](), GREETING)
     """,
     "shop/headed.py": "# Licence: MIT\n",
+    "data/shop.ini": "[shop]\nsuffix = s\n",
+    "built/page.txt": "page",
     "data/read.txt": "read",
     "data/by_shell.txt": "by_shell",
     "data/listed/one.txt": "",
     "data/removed.txt": "",
     "ignored.txt": "ignored",
-    ".gitignore": "ignored.txt\n",
+    ".gitignore": "ignored.txt\nbuilt\n",
     "tool.sh": "#!/bin/sh\necho tool\n",
     "tests/conftest.py": """
         import subprocess, sys
@@ -206,6 +233,7 @@ FILES = {
             with subprocess.Popen(command, text=True, **pipes) as child:
                 yield child
     """,
+    "tests/test_bystander.py": "def test_bystander():\n    pass\n",
     "tests/test_calls.py": """
         import multiprocessing
         from concurrent.futures import ThreadPoolExecutor
@@ -271,6 +299,18 @@ FILES = {
             assert prices.weight() == 16
 
         @twice
+        def test_config_parser(time):
+            assert prices.port() == "17s"
+
+        @twice
+        def test_context_variable(time):
+            assert prices.currency() == 18
+
+        @twice
+        def test_wrapped_by_a_statement(time):
+            assert prices.tax() == 19
+
+        @twice
         def test_singleton(time):
             assert prices.Till.get().float == 9
 
@@ -329,6 +369,9 @@ FILES = {
         def test_unseen_shell():
             assert output("sh", "-c", "cd data; cat by_*") == "by_shell"
 
+        def test_ignored_folder():
+            assert output("grep", "-rh", "page", "built") == "page\\n"
+
         def test_unseen_script():
             assert output("./tool.sh") == "tool\\n"
     """,
@@ -365,9 +408,6 @@ FILES = {
 
         def test_source_as_text():
             assert "MIT" in Path("shop/headed.py").read_text()
-
-        def test_bystander():
-            pass
     """,
 }
 
@@ -398,10 +438,10 @@ def _in_prices(old, new, is_wide=False):
 
 FAULTS = {
     "a function's body": _in_prices("price - 1", "price + 1"),
-    "a constant": _in_prices("RATE = 20", "RATE = 21", True),
+    "a constant": _in_prices("RATE = 20", "RATE = 21"),
     "a function that an import calls": _in_prices("return 3", "return 0", True),
-    "a default": _in_prices("places=1", "places=2", True),
-    "a docstring": _in_prices("A fair", "An unfair", True),
+    "a default": _in_prices("places=1", "places=2"),
+    "a docstring": _in_prices("A fair", "An unfair"),
     "a body that does not compile": _in_prices("return 1\n", "nonlocal x\n", True),
     "lru_cache": _in_prices("return 5", "return 0"),
     "a global": _in_prices('"tea": 4', '"tea": 0'),
@@ -409,13 +449,19 @@ FAULTS = {
     "a cache in another module": _in_prices("return 7", "return 0"),
     "a closure": _in_prices("return 8", "return 0"),
     "a function's attribute": _in_prices("return 16", "return 0"),
+    "a ConfigParser": _in_prices('"port": "17"', '"port": "0"'),
+    "a file in a ConfigParser": Fault("data/shop.ini", "= s", "= t"),
+    "a ContextVar": _in_prices("return 18", "return 0"),
+    "a cache that a statement makes": _in_prices("return 19", "return 0"),
+    "a name that hides a built-in": _in_prices("RATE = 20", "RATE = 20\nround = max"),
+    "an ignored folder": Fault("built/page.txt", "page", "other"),
     "a singleton": _in_prices("float = 9", "float = 0"),
     "cached_property": _in_prices("return 10", "return 0"),
     "a session fixture": _in_prices("return 11", "return 0"),
     "a session fixture's teardown": _in_prices("return 12", "return 0"),
     "a thread": _in_prices("return 13", "return 0"),
     "a fork": _in_prices("return 14", "return 0"),
-    "a late import": Fault("shop/late.py", "return 15", "return 0", True),
+    "a late import": Fault("shop/late.py", "return 15", "return 0"),
     "a child": Fault("shop/cli.py", '"plain"', '""'),
     "a child's constant": Fault("shop/cli.py", '"hello"', '""'),
     "a scrubbed child": Fault("shop/cli.py", '"scrubbed"', '""'),

@@ -38,6 +38,8 @@ class Kind(enum.StrEnum):
     # These also name the process and its ancestors.
     STARTED = "started"
     """A program: its whole path if it was found. The detail is its working folder."""
+    ENDED = "ended"
+    """A test waited for a program. The detail is its CPU seconds, with its descendants'."""
     LOOKUP = "lookup"
     """The name of a program that `shutil.which` searched for."""
     HOST = "host"
@@ -68,14 +70,17 @@ class Fact(NamedTuple):
     detail: str = ""
     callers: tuple[str, ...] = ()
     """The file of the nearest code outside the standard library, and on request those beyond."""
-    at_import: bool = False
-    """Whether that code was the body of a module."""
+    function: str = ""
     time: float = 0
     """When the process first did it. Imports have none."""
     pids: tuple[int, ...] = ()
     """The process and its ancestors, as the sandbox numbers them."""
     words: tuple[str, ...] = ()
     """A command, as it was given."""
+
+    @property
+    def at_import(self) -> bool:
+        return self.function == "<module>"
 
     @property
     def caller(self) -> str:
@@ -195,7 +200,7 @@ def _fact_of(
     subject: str = "",
     detail: str = "",
     callers: str = "",
-    at_import: str = "",
+    function: str = "",
     time: str = "",
     pids: str = "",
     *words: str,
@@ -205,7 +210,7 @@ def _fact_of(
         subject=subject,
         detail=detail,
         callers=tuple(callers.split("\n")) if callers else (),
-        at_import=bool(at_import),
+        function=function,
         time=float(time or 0),
         pids=tuple(map(int, pids.split())),
         words=words,

@@ -9,42 +9,44 @@ from .events import INSTALLED, absolute
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Callable
     from types import CodeType
     from typing import Any
 
     from .log import Log
 
-_TOOL = 4  # sys.monitoring reserves 0, 1, 2 and 5 for debuggers, coverage, profilers and the JIT
+# sys.monitoring reserves 0, 1, 2 and 5 for debuggers, coverage, profilers and the JIT.
+_FIRST_CALLS = 4
+_LATER_CALLS = 3
 _IS_FUNCTION = 1  # CO_OPTIMIZED, which the body of a module or a class lacks
 _monitoring: Any = getattr(sys, "monitoring", None)
 
 
 class Calls:
-    """Each function reports only its first call, until `again`."""
+    """Each function reports only its first call, and after `again` one more."""
 
     def __init__(self, log: Log) -> None:
         self._log = log
-        self._silent: list[CodeType] = []
-        self._files: dict[str, str] = {}
-        self.on_module: Callable[[str], None] | None = None
-        self.on_module_end: Callable[[], None] | None = None
-        self._modules: list[CodeType] = []
-        self.sees_functions = bool(_monitoring) and _monitoring.get_tool(_TOOL) is None
+        self._silent: dict[int, CodeType] = {}
+        tools = (_FIRST_CALLS, _LATER_CALLS)
+        self.sees_functions = bool(_monitoring) and not any(map(_monitoring.get_tool, tools))
         if self.sees_functions:
             events = _monitoring.events
             self._starts = events.PY_START | events.PY_RESUME
-            _monitoring.use_tool_id(_TOOL, "nox-tiers")
-            _monitoring.register_callback(_TOOL, events.PY_START, self._started)
-            _monitoring.register_callback(_TOOL, events.PY_RESUME, self._started)
-            _monitoring.set_events(_TOOL, self._starts)
+            for tool in tools:
+                _monitoring.use_tool_id(tool, "nox-tiers")
+                _monitoring.register_callback(tool, events.PY_START, self._started)
+                _monitoring.register_callback(tool, events.PY_RESUME, self._started)
+            _monitoring.set_events(_FIRST_CALLS, self._starts)
         if hasattr(os, "register_at_fork"):
             os.register_at_fork(after_in_child=self.again)
 
     def again(self) -> None:
+        """`restart_events` would also wake all of pytest's functions, and triple a quick test."""
         self._log.noted.clear()
-        if self.sees_functions:
-            _monitoring.restart_events()
+        while self._silent:
+            _, code = self._silent.popitem()
+            _monitoring.set_local_events(_LATER_CALLS, code, 0)
+            _monitoring.set_local_events(_LATER_CALLS, code, self._starts)
 
     def executed(self, file: str) -> None:
         """Before Python 3.12 only a module's start can be seen, so all of its code counts."""
@@ -53,10 +55,10 @@ class Calls:
 
     def _started(self, code: CodeType, offset: int) -> object:
         try:
-            file = code.co_filename
-            if not file.startswith(INSTALLED) and code.co_flags & _IS_FUNCTION:
+            if code.co_flags & _IS_FUNCTION and not code.co_filename.startswith(INSTALLED):
+                self._silent[id(code)] = code
                 # A nested function or a lambda is part of the function around it.
-                fact = ("ran", absolute(file), code.co_qualname.partition(".<")[0])
+                fact = ("ran", absolute(code.co_filename), code.co_qualname.partition(".<")[0])
                 if fact not in self._log.noted:
                     self._log.noted.add(fact)
                     self._log.write_later(*fact)

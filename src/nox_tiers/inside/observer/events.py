@@ -47,6 +47,7 @@ class Events:
         self._log = log
         self._calls = calls
         self._environ = os.environ
+        self._outer_test = os.environ.get("PYTEST_CURRENT_TEST")
         self._hinted: dict[tuple[str, ...], str | None] = {}
         run = log.settings["run"]
         self._home = join(run, "home") if run else None  # a worker's is home-gw0
@@ -96,6 +97,8 @@ class Events:
                 _Looking(self, os.path, name)
         if os.open in os.supports_dir_fd:
             _Opening(self, os, "open")
+        if hasattr(os, "wait4"):
+            _Waiting(self, os, "waitpid")
         self._watch_imports()
         if self._log.settings["withheld"]:
             self._watch_variables()
@@ -148,14 +151,12 @@ class Events:
             if is_read and self._home and fsdecode(path).startswith(self._home):
                 self._hint("home", fsdecode(path))
             return
+        if _is_running_it(name, _caller()):
+            self._imported(name)  # also if it turns out not to compile
+        elif not flags & _ONLY_WRITES:
+            self._note("read", name)
         if flags & _WRITES:
             self._wrote(name)
-        if flags & _ONLY_WRITES:
-            return
-        if name.endswith(".py") and _is_running_it(_caller()):
-            self._imported(name)  # also if it turns out not to compile
-        else:
-            self._note("read", name)
 
     def _wrote(self, name: str) -> None:
         if name:
@@ -295,6 +296,19 @@ class Events:
         if "\0" not in "".join(words):
             self._log.write("started", path, folder, *self._callers(), *self._moment(), *words)
 
+    def ended(self, seconds: float) -> None:
+        """Only where the tests run, so that no program counts again as its parent's child."""
+        if self._environ.get("PYTEST_CURRENT_TEST", self._outer_test) == self._outer_test:
+            return
+        frame = _caller()
+        command: Any = []
+        if frame.f_globals.get("__name__") == "subprocess":
+            command = frame.f_locals["self"].args
+        if not isinstance(command, (list, tuple)):
+            command = fsdecode(command).split()
+        words = [fsdecode(word) for word in command[:4]]
+        self._log.write("ended", "", repr(seconds), "", "", repr(Real.time()), "", *words)
+
     def _started_here(self, program: Any, command: Any, env: Any) -> None:
         self._started(program, command, None, env)
 
@@ -354,20 +368,19 @@ class Events:
         return repr(Real.time()), self._log.lineage()
 
     def _callers(self) -> tuple[str, str]:
-        """The files of the code that asked, and whether the nearest is the body of a module."""
+        """The files of the code that asked, and the name of the nearest one's function."""
         files: dict[str, None] = {}
-        at_import = ""
+        function = ""
         frame: FrameType | None = _getframe(1)
         while frame:
             code = frame.f_code
             if not code.co_filename.startswith(_STANDARD):
-                if not files and code.co_name == "<module>":
-                    at_import = "1"
+                function = function or getattr(code, "co_qualname", code.co_name)
                 files[code.co_filename] = None
                 if not self._log.settings["all_callers"]:
                     break
             frame = frame.f_back
-        return "\n".join(files), at_import
+        return "\n".join(files), function
 
 
 class _Wrapper:
@@ -412,6 +425,20 @@ class _Opening(_Wrapper):
         return self.__wrapped__(*arguments, **options)
 
 
+class _Waiting(_Wrapper):
+    """`os.wait4` does the same, and also tells the CPU that the process took."""
+
+    if sys.platform != "win32":
+        _wait = staticmethod(os.wait4)
+
+        def __call__(self, pid: int, options: int) -> tuple[int, int]:
+            __tracebackhide__ = True
+            pid, status, used = self._wait(pid, options)
+            if pid:
+                self._events.guarded(self._events.ended, (used.ru_utime + used.ru_stime,))
+            return pid, status
+
+
 def _caller() -> FrameType:
     """The nearest frame that is not ours. While Python opens its script there is none."""
     frame = _getframe(1)
@@ -420,9 +447,11 @@ def _caller() -> FrameType:
     return frame
 
 
-def _is_running_it(frame: FrameType) -> bool:
+def _is_running_it(file: str, frame: FrameType) -> bool:
     module = str(frame.f_globals.get("__name__"))
-    return module.startswith(_IMPORT_SYSTEM) or module in ("runpy", "zipimport", __name__)
+    if module in ("runpy", "zipimport", __name__):  # a script, which may have no suffix
+        return file.endswith(".py") or "." not in file.rpartition(sep)[2]
+    return file.endswith(".py") and module.startswith(_IMPORT_SYSTEM)
 
 
 def _exists(path: str) -> bool:

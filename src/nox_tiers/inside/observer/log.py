@@ -43,6 +43,7 @@ class Log:
     def __init__(self, folder: str) -> None:
         self.noted: set[tuple[str, ...]] = set()
         self._lineage = ""
+        self._children = ""
         self.held: list[str] | None = None
         """A pytest process collects here what it will write at the end of the test."""
         self.open(folder)
@@ -74,6 +75,23 @@ class Log:
         else:
             self.held.append(BETWEEN_FIELDS.join(fields) + END_OF_FACT)
 
+    def become_a_runner(self) -> None:
+        """From now on, each Python below this process tells it of itself."""
+        os.makedirs(self._children, exist_ok=True)
+        self.write("mark", "runner")
+        self.held = []
+
+    def children(self) -> list[str]:
+        """The names of the logs of those that have lived since the last call."""
+        try:
+            names = Real.listdir(self._children)
+            for name in names:
+                if not _may_be_alive(int(name.partition("-")[0])):
+                    Real.unlink(self._children + os.sep + name)
+        except OSError:  # this is a fork of the runner
+            return []
+        return names
+
     def lineage(self) -> str:
         if not self._lineage:
             self._lineage = " ".join([str(Real.getpid()), *_ancestors()])
@@ -82,6 +100,7 @@ class Log:
     def _begin(self) -> None:
         name = f"{Real.getpid()}-{Real.urandom(4).hex()}"
         self._file = f"{self.folder}processes{os.sep}{name}"
+        self._children = f"{self.folder}runners{os.sep}{Real.getpid()}"
         self._lineage = ""
         self.held = None
         self.noted.clear()
@@ -121,6 +140,26 @@ def _ancestors() -> list[str]:
             break
         pids.append(status.rpartition(")")[2].split()[1])
     return pids
+
+
+def _may_be_alive(pid: int) -> bool:
+    if sys.platform == "win32":  # where signal 0 is Ctrl-C
+        import _winapi
+
+        try:
+            handle = _winapi.OpenProcess(_winapi.SYNCHRONIZE, False, pid)
+        except OSError:
+            return False
+        is_running = _winapi.WaitForSingleObject(handle, 0) == _winapi.WAIT_TIMEOUT
+        _winapi.CloseHandle(handle)
+        return is_running
+    try:
+        Real.kill(pid, 0)
+    except ProcessLookupError:
+        return False
+    except OSError:
+        pass
+    return True
 
 
 def _own_command() -> list[str]:

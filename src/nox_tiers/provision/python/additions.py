@@ -40,7 +40,7 @@ def copy_additions(folder: Path, *, kit: bool) -> None:
     shutil.copytree(_PROBE, site / "nox_tiers_probe", ignore=_NO_BYTECODE, dirs_exist_ok=True)
     copy_observer(site)
     # Its name sorts first: pathlib keeps the `os.stat` that it finds, and other hooks import it.
-    for hook in [*OBSERVER.glob("*.pth"), *_PROBE.glob("*.pth")]:
+    for hook in OBSERVER.glob("*.pth"):
         shutil.copy(hook, site)
     if kit and "nox-tiers" not in versions_in(folder):
         # A copy of the running nox-tiers: it is on no index, and its source may be gone.

@@ -1,6 +1,8 @@
-"""`--affected` and `--watch`: running only the tests that an edit can change.
+"""`--affected`: a quick guess at which tests an edit can change.
 
-journals -> record      what each test did, as the recorder in `inside/` saw it
-outline -> changes      what is different now, down to the function
-facts -> selection      which tests those differences reach
+recording, programs -> record    what each test depended on, from the observer's log
+changes                          which files differ from the record
+outline -> code                  which functions an edit to a Python file reaches
+rules                            which tests all of that reaches, and why
+session                          these in their order, for one run
 """

@@ -2,30 +2,29 @@
 
 import enum
 import os
-from collections import defaultdict
-from collections.abc import Iterable, Iterator
-from pathlib import Path
+from collections.abc import Collection, Iterable, Iterator
 from typing import NamedTuple
 
+from nox_tiers.inputs import scan
 from nox_tiers.inputs.tree import NEVER_INPUTS, Tree
-from nox_tiers.select.affected.facts import Kind, parse
-from nox_tiers.select.affected.outline import outline
-from nox_tiers.select.affected.record import Baseline, Record, Store, read_exactly
-from nox_tiers.system.console import ignoring
+from nox_tiers.select.affected.record import Record, State, Use
+from nox_tiers.system import git
 from nox_tiers.system.files import digest_of
 
-FOLDER, MISSING = "folder", ""
+MISSING = ""
+FOLDER = "folder"
+UNKNOWN = "unknown"  # it changed while the tests ran, so the next run takes it for changed
 _BY_PRODUCTS = NEVER_INPUTS - {".git"}
+_MOST_FILES = 200_000
+_WITH_A_STATE = (Use.RAN, Use.IMPORTED, Use.READ, Use.LOOKED, Use.LISTED, Use.BENEATH)
 
 
 class How(enum.StrEnum):
     ADDED = "was added"
     REMOVED = "was removed"
     CONTENT = "changed"
-    OUTSIDE = "changed outside its functions"
-    BODIES = "changed in its functions"
-    COMMENTS = "changed in its comments or layout"
     ENTRIES = "has other entries"
+    IGNORED = "holds other files that git ignores"
     BINARY = "the binary changed"
     COMMIT = "the commit changed"
 
@@ -33,14 +32,9 @@ class How(enum.StrEnum):
 class Change(NamedTuple):
     path: str
     how: How
-    function: str = ""
-    named_in: tuple[str, ...] = ()
-    """For a data file that no test was seen to read: the Python files that have its name."""
 
     def __str__(self) -> str:
-        if self.function:
-            return f"{self.path}::{self.function} changed"
-        return f"{self.path} {self.how}".strip()
+        return f"{'the project' if self.path == '.' else self.path} {self.how}".strip()
 
 
 def is_by_product(name: str) -> bool:
@@ -49,77 +43,84 @@ def is_by_product(name: str) -> bool:
     return parts[-1].startswith(".coverage.") or not _BY_PRODUCTS.isdisjoint(parts)
 
 
-def states_of(tree: Tree, names: Iterable[bytes]) -> dict[bytes, str]:
-    """Of files in the tree, and of any others that tests have asked for."""
-    states, files = {}, []
+def state_of(tree: Tree, record: Record, binary: str) -> State:
+    """Of all that git lists, and of whatever else the record's tests depend on."""
+    names = record.paths(*_WITH_A_STATE) | tree.statuses.keys()
+    names.update(_answers(tree, record.paths(Use.SOUGHT)))
+    listings = {}
+    for folder in record.paths(Use.LISTED):
+        entries = scan.entries_of(f"{tree.root}/{folder}")
+        listings[folder] = digest_of([name for name in entries if not is_by_product(name)])
+    asks_git = record.paths(Use.COMMIT, Use.UNSEEN)
+    return State(
+        files=files_of(tree, names),
+        listings=listings,
+        ignored=_ignored(tree, record.paths(Use.BENEATH, Use.UNSEEN)),
+        binary=binary,
+        commit=(git.commit(tree.root) or "") if asks_git else "",
+    )
+
+
+def files_of(tree: Tree, names: Iterable[str]) -> dict[str, str]:
+    states = {}
+    files = []
     for name in names:
-        text = os.fsdecode(name)
-        if text in tree.statuses or (tree.root / text).is_file():
-            files.append(text)
-        else:
-            states[name] = FOLDER if (tree.root / text).is_dir() else MISSING
-    digests = tree.digests(files)
-    return states | {os.fsencode(name): digests.get(name, MISSING) for name in files}
+        shape = "file" if name in tree.statuses else scan.item_of(f"{tree.root}/{name}").shape
+        states[name] = FOLDER if shape.startswith("folder") else MISSING
+        if shape.startswith("file"):
+            files.append(name)
+    return states | tree.digests(files)
 
 
-def listings_of(root: Path, folders: Iterable[bytes]) -> dict[bytes, str]:
-    listings = dict.fromkeys(folders, MISSING)
-    for folder in listings:
-        with ignoring(OSError):
-            names = (entry.name for entry in (root / os.fsdecode(folder)).iterdir())
-            listings[folder] = digest_of(sorted(n for n in names if not is_by_product(n)))
-    return listings
-
-
-def changes_between(then: Baseline, now: Baseline, root: Path, store: Store) -> Iterator[Change]:
-    for name in sorted(now.files):
-        old, new, path = then.files.get(name, MISSING), now.files[name], os.fsdecode(name)
+def changes_between(then: State, now: State) -> Iterator[Change]:
+    for name in sorted(then.files.keys() | now.files.keys()):
+        old = then.files.get(name, MISSING)
+        new = now.files.get(name, MISSING)
         if old == new:
             continue
-        if old == MISSING or FOLDER in (old, new):
-            yield Change(path, How.ADDED if new else How.REMOVED)
-        elif new == MISSING:
-            yield Change(path, How.REMOVED)
-        elif path.endswith(".py"):
-            yield from _edits(path, store.source(old), read_exactly(root / path, new))
+        if new == MISSING:
+            yield Change(name, How.REMOVED)
+        elif old == MISSING or FOLDER in (old, new):
+            yield Change(name, How.ADDED)
         else:
-            yield Change(path, How.CONTENT)
-    for name, listing in then.listings.items():
-        if now.listings[name] != listing:
-            yield Change(os.fsdecode(name), How.ENTRIES)
+            yield Change(name, How.CONTENT)
+    for name, listing in now.listings.items():
+        if then.listings.get(name) != listing:
+            yield Change(name, How.ENTRIES)
+    for name, digest in now.ignored.items():
+        if then.ignored.get(name) != digest:
+            yield Change(name, How.IGNORED)
     if then.binary != now.binary:
         yield Change("", How.BINARY)
-    if then.commit and then.commit != now.commit:
+    if now.commit and then.commit != now.commit:
         yield Change("", How.COMMIT)
 
 
-def with_mentions(changes: list[Change], record: Record, root: Path) -> list[Change]:
-    """A C library opens its files unseen. The code that hands it a path most likely names it."""
-    data = [each for each in changes if each.path and not each.path.endswith(".py")]
-    facts = [parse(line.decode(errors="surrogatepass")) for line in record.facts if data]
-    seen = {fact.subject for fact in facts if fact.kind in (Kind.READ, Kind.LOOKED)}
-    unread = [each for each in data if each.how is not How.ENTRIES and each.path not in seen]
-    if not unread:
-        return changes
-    from ahocorasick_rs import BytesAhoCorasick  # late: most edits are to Python files
-
-    search = BytesAhoCorasick([os.fsencode(each.path.rpartition("/")[2]) for each in unread])
-    mentions: dict[Change, set[str]] = defaultdict(set)
-    for module in {fact.subject for fact in facts if fact.kind in (Kind.IMPORTED, Kind.CODE)}:
-        with ignoring(OSError):
-            source = (root / module).read_bytes()
-            for index, _, _ in search.find_matches_as_indexes(source, overlapping=True):
-                mentions[unread[index]].add(module)
-    return [each._replace(named_in=tuple(sorted(mentions[each]))) for each in changes]
+def _answers(tree: Tree, modules: Collection[str]) -> Iterator[str]:
+    """The files that imports of these names would find, though git may ignore them."""
+    for folder in {module.rpartition("/")[0] for module in modules}:
+        for entry in scan.entries_of(f"{tree.root}/{folder}"):
+            name = f"{folder}/{entry}".removeprefix("/")
+            stem, _, suffix = entry.partition(".")
+            is_module = not suffix or suffix.endswith(("py", "so", "pyd"))
+            if is_module and name.removesuffix(entry) + stem in modules:
+                yield name
 
 
-def _edits(path: str, old: bytes | None, new: bytes | None) -> list[Change]:
-    before = None if old is None else outline(old)
-    after = None if new is None else outline(new)
-    if not before or not after:
-        return [Change(path, How.CONTENT)]
-    edited = [name for name, body in after.bodies.items() if before.bodies.get(name) != body]
-    changes = [Change(path, How.BODIES, name) for name in edited]
-    if before.rest != after.rest:
-        changes.append(Change(path, How.OUTSIDE))
-    return changes or [Change(path, How.COMMENTS)]
+def _ignored(tree: Tree, folders: set[str]) -> dict[str, str]:
+    """Sizes and times stand for the content, since a build's folder can hold gigabytes."""
+    digests = {}
+    for folder in folders:
+        try:
+            items = scan.scan(tree.root / folder, tree.cache.root, _MOST_FILES)
+        except scan.TooManyFilesError:
+            digests[folder] = os.urandom(8).hex()
+            continue
+        prefix = "" if folder == "." else f"{folder}/"
+        signatures = []
+        for name, item in items.items():
+            is_ignored = item.signature and prefix + name not in tree.statuses
+            if is_ignored and not is_by_product(name) and ".egg-info/" not in name:
+                signatures.append((name, item.signature))
+        digests[folder] = digest_of(sorted(signatures))
+    return digests

@@ -20,9 +20,11 @@ if LIMIT:
 
 
 def differences(changed):
+    """The functions whose bodies differ, and the names that the new statements bind."""
     before, after = outline(SOURCE), outline(changed)
-    bodies = [name for name in after.bodies if before.bodies.get(name) != after.bodies[name]]
-    return bodies, before.rest != after.rest
+    bodies = [name for name in after.bodies if before.bodies[name] != after.bodies[name]]
+    statements = [unit for unit in after.statements if unit not in before.statements]
+    return bodies, {name for unit in statements for name in unit.binds}
 
 
 @pytest.mark.parametrize(
@@ -34,25 +36,28 @@ def differences(changed):
     ],
 )
 def test_comments_and_layout_change_nothing(changed):
-    assert differences(changed) == ([], False)
+    assert differences(changed) == ([], set())
 
 
 @pytest.mark.parametrize(("old", "name"), [(b"4", "Till.total"), (b"5", "guarded")])
 def test_an_edit_in_a_body_belongs_to_its_function_alone(old, name):
-    assert differences(SOURCE.replace(old, b"0")) == ([name], False)
+    assert differences(SOURCE.replace(old, b"0")) == ([name], set())
 
 
 @pytest.mark.parametrize(
-    ("old", "new"),
+    ("old", "new", "names"),
     [
-        *((old, b"0") for old in (b"1", b"2", b"3")),
-        (b"staticmethod", b"classmethod"),
-        (b"The sum", b"A sum"),
-        (b"return 5", b"yield 5"),
+        (b"1", b"0", {"LIMIT"}),
+        (b"2", b"0", {"Till", "size"}),
+        (b"3", b"0", {"total"}),
+        (b"staticmethod", b"classmethod", {"total"}),
+        (b"The sum", b"A sum", {"total"}),
+        (b"return 5", b"yield 5", {"guarded"}),
+        (b"if LIMIT", b"if not LIMIT", {"guarded"}),
     ],
 )
-def test_what_shows_without_a_call_is_outside_the_body(old, new):
-    assert differences(SOURCE.replace(old, new))[1]
+def test_what_shows_without_a_call_changes_a_name(old, new, names):
+    assert differences(SOURCE.replace(old, new))[1] == names
 
 
 @pytest.mark.parametrize("body", [b"return (", b"await x", b"nonlocal x", b"\0"])

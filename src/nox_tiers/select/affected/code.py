@@ -1,0 +1,246 @@
+"""Which of the recorded functions an edit to a Python file reaches, going by names."""
+
+from collections import Counter
+from collections.abc import Collection, Iterator, Mapping
+from pathlib import Path, PurePosixPath
+from typing import NamedTuple
+
+import msgspec
+
+from nox_tiers.inputs.facts import module_of
+from nox_tiers.select.affected.outline import ANY, Outline, Unit, outline
+from nox_tiers.select.affected.record import Dependency, Use, read_exactly
+from nox_tiers.system.console import ignoring
+from nox_tiers.system.files import write_atomically
+from nox_tiers.system.masking import Masker
+
+
+class Edit(NamedTuple):
+    what: str
+    """A function, a name, or nothing for the whole file."""
+    reaches: list[Dependency]
+    is_in_a_body: bool = False
+
+
+class Code:
+    """The project's Python files as they are now. `loaded` are those that some test imported."""
+
+    def __init__(
+        self, root: Path, digests: Mapping[str, str], loaded: set[str], kept: Path, masker: Masker
+    ) -> None:
+        self._root = root
+        self._digests = digests
+        self._loaded = loaded
+        self._kept = kept
+        self._masker = masker
+        self._texts: dict[str, bytes] = {}
+        self._outlines: dict[str, Outline | None] = {}
+
+    def edits(self, file: str, old: bytes | None, *, holds_tests: bool) -> list[Edit] | None:
+        """None if the two versions cannot be compared."""
+        before = None if old is None else outline(old)
+        after = self._outline(file)
+        if not before or not after:
+            return None
+        edits = []
+        for name, body in before.bodies.items():
+            if name not in after.bodies or after.bodies[name].digest != body.digest:
+                edits.append(Edit(name, [Dependency(Use.RAN, file, name)], is_in_a_body=True))
+        importers = Dependency(Use.IMPORTED, file)
+        if _is_reordered(before, after):
+            edits.append(Edit("", [importers]))
+        for unit in _differing(before, after):
+            names = set(unit.binds)
+            if unit.overrides and unit.function not in before.bodies:
+                names.add(unit.overrides)
+            reaches = list(self.users(file, names))
+            if unit.function:
+                reaches.append(Dependency(Use.RAN, file, unit.function))
+            # pytest looks at all the names of its own files.
+            if holds_tests or unit.has_effects or self._imports_for_effects(unit, before, after):
+                reaches.append(importers)
+            edits.append(Edit(unit.function or min(unit.binds, default=""), reaches))
+        return edits
+
+    def users(self, file: str, names: set[str], *, anywhere: bool = False) -> set[Dependency]:
+        """What names one of the file's names, directly or through statements that do.
+
+        Another file counts only if it mentions this one, unless `anywhere` is set."""
+        found = set()
+        pending = [(file, name) for name in names]
+        seen = set(pending)
+        while pending:
+            home, name = pending.pop()
+            for other, unit in self._naming(home, name, anywhere=anywhere and home == file):
+                if unit.function:
+                    found.add(Dependency(Use.RAN, other, unit.function))
+                if unit.has_effects:
+                    found.add(Dependency(Use.IMPORTED, other))
+                # A function that has it in its `def` line changes only for those that run it.
+                for bound in () if unit.function else unit.binds:
+                    if (other, bound) not in seen:
+                        seen.add((other, bound))
+                        pending.append((other, bound))
+        return found
+
+    def mentions(self, path: str) -> set[Dependency]:
+        """A C library opens its files unseen. The code that hands it one most likely names it."""
+        data = PurePosixPath(path)
+        found = set()
+        for file in self._containing(data.name):
+            if file.startswith(f"{data.parent}/") or _encoded(data.parent.name) in self._text(file):
+                found |= self.users(file, {data.name})
+        return found
+
+    def keepers(self, changed: set[Dependency], work: Collection[Dependency]) -> set[Dependency]:
+        """A test that gets a kept result runs none of the code that made it. It does run a caller
+        of that code which consults what was kept, or names one that a decorator answers for.
+
+        `work` is all that was done by the tests which ran the changed functions."""
+        ran = {each for each in work if each.use is Use.RAN}
+        callers = self._callers(changed, ran)
+        called = {name for body in callers.values() for name in body.names | body.attributes}
+        helpers = [self._body(each) for each in ran if _name_of(each.detail) in called]
+        state = {name for body in [*callers.values(), *helpers] for name in body.writes}
+        getters = {_name_of(body.function) for body in helpers if body.reads & state}
+        found = set()
+        for caller, body in callers.items():
+            if body.reads & (state | getters):
+                found.add(caller)
+            if body.is_wrapped:
+                name = _name_of(caller.detail)
+                found |= self.users(caller.path, {name}, anywhere="." in caller.detail)
+        # A statement may have called or wrapped one, as in `TABLE = load()`.
+        names = {_name_of(caller.detail) for caller in callers}
+        imported = {each.path for each in work if each.use is Use.IMPORTED}
+        for file in imported | {caller.path for caller in callers}:
+            for unit in self._units(file, names):
+                is_a_call = unit.calls and "__name__" not in unit.names
+                if is_a_call and not unit.function:
+                    found |= self.users(file, unit.binds)
+                if is_a_call and unit.has_effects and file in imported:
+                    found.add(Dependency(Use.IMPORTED, file))
+        return found
+
+    def _callers(self, changed: set[Dependency], ran: set[Dependency]) -> dict[Dependency, Unit]:
+        """The changed functions, and those of `ran` that lead to them."""
+        callers = {each: self._body(each) for each in changed}
+        names = {_name_of(each.detail) for each in changed}
+        files = {each.path for each in ran}
+        while names:
+            found = set()
+            for file in files:
+                for unit in self._units(file, names):
+                    caller = Dependency(Use.RAN, file, unit.function)
+                    if caller in ran and caller not in callers:
+                        callers[caller] = self._body(caller)
+                        found.add(_name_of(unit.function))
+            names = found
+        return callers
+
+    def _naming(self, home: str, name: str, *, anywhere: bool) -> Iterator[tuple[str, Unit]]:
+        for unit in self._all_units(home):
+            if name in unit.names or not unit.attributes.isdisjoint((name, ANY)):
+                yield home, unit
+        stem = module_of(home).rpartition("/")[2]
+        for file in self._containing(name if anywhere else stem):
+            text = self._text(file)
+            has_star = f"{stem} import *".encode() in text
+            if file != home and (_encoded(name) in text or _reflects_on(stem, text)):
+                for unit in self._all_units(file):
+                    is_named = not unit.attributes.isdisjoint((name, ANY + stem))
+                    if is_named or (has_star and name in unit.names):
+                        yield file, unit
+
+    def _imports_for_effects(self, unit: Unit, before: Outline, after: Outline) -> bool:
+        """Importing a module may register something. That is no news if tests import it anyway."""
+        if not unit.module:
+            return False
+        is_used = False
+        for other in [*before.units(), *after.units()]:
+            is_used |= not other.module and bool(unit.binds & (other.names | other.attributes))
+        ends = ("/" + unit.module, "/" + unit.module.rpartition("/")[0])
+        for file in self._digests:
+            is_its_file = file.endswith(".py") and f"/{module_of(file)}".endswith(ends)
+            is_news = file not in self._loaded or (not is_used and unit in before.statements)
+            if is_its_file and is_news and any(each.has_effects for each in self._all_units(file)):
+                return True
+        return False
+
+    def _units(self, file: str, names: set[str]) -> Iterator[Unit]:
+        """Those of the file that use one of the names."""
+        if any(_encoded(name) in self._text(file) for name in names):
+            for unit in self._all_units(file):
+                if not (names.isdisjoint(unit.names) and names.isdisjoint(unit.attributes)):
+                    yield unit
+
+    def _all_units(self, file: str) -> list[Unit]:
+        return (self._outline(file) or Outline()).units()
+
+    def _body(self, function: Dependency) -> Unit:
+        return (self._outline(function.path) or Outline()).bodies.get(function.detail, Unit())
+
+    def _containing(self, word: str) -> list[str]:
+        encoded = _encoded(word)
+        return [file for file in self._loaded if encoded in self._text(file)]
+
+    def _text(self, file: str) -> bytes:
+        if file not in self._texts:
+            self._texts[file] = read_exactly(self._root / file, self._digests.get(file, "")) or b""
+        return self._texts[file]
+
+    def _outline(self, file: str) -> Outline | None:
+        if file not in self._outlines:
+            self._outlines[file] = self._kept_or_new_outline(file)
+        return self._outlines[file]
+
+    def _kept_or_new_outline(self, file: str) -> Outline | None:
+        source = self._text(file)
+        if not source:  # it is empty, or has changed again
+            return None
+        kept = self._kept / self._digests[file]
+        with ignoring(FileNotFoundError, msgspec.DecodeError):
+            return msgspec.msgpack.decode(kept.read_bytes(), type=Outline)
+        new = outline(source)
+        if new and not self._masker.finds_any(source):
+            write_atomically(kept, msgspec.msgpack.encode(new))
+        return new
+
+
+def _differing(before: Outline, after: Outline) -> list[Unit]:
+    old = Counter(unit.digest for unit in before.statements)
+    new = Counter(unit.digest for unit in after.statements)
+    statements = [*before.statements, *after.statements]
+    return [unit for unit in statements if old[unit.digest] != new[unit.digest]]
+
+
+def _is_reordered(before: Outline, after: Outline) -> bool:
+    """The order of plain functions does not count."""
+    differing = {unit.digest for unit in _differing(before, after)}
+
+    def order(file: Outline) -> list[str]:
+        digests = []
+        for unit in file.statements:
+            if unit.digest not in differing and (unit.has_effects or not unit.function):
+                digests.append(unit.digest)
+        return digests
+
+    return order(before) != order(after)
+
+
+def _reflects_on(stem: str, text: bytes) -> bool:
+    return _encoded(f"({stem}") in text or _encoded(f"{stem}.__dict__") in text
+
+
+def _name_of(function: str) -> str:
+    """The name by which others call it: that of its class for `__init__` and its like."""
+    owner, _, name = function.rpartition(".")
+    return (
+        owner.rpartition(".")[2]
+        if owner and name.startswith("__") and name.endswith("__")
+        else name
+    )
+
+
+def _encoded(word: str) -> bytes:
+    return word.encode(errors="replace")
