@@ -22,4 +22,5 @@ if __name__ == "__main__":
     signal.signal(signal.SIGINT, signal.SIG_DFL)  # a traceback would end up in the service's log
     pause = 0.01
     while not answers(int(sys.argv[1]), "".join(sys.argv[2:])):
-        time.sleep(pause := min(pause * 1.2, 0.5))
+        time.sleep(pause)
+        pause = min(pause * 1.2, 0.1)

@@ -48,7 +48,7 @@ def explain(box: Sandbox, outcome: Outcome, closing: Closing, log: Path) -> list
     """Each hint names what was withheld, who wanted it, and the line of config that cures it."""
     wanted_by: dict[_Cure, list[str]] = {}
     cure_for = functools.cache(lambda need: _cure(box, closing, need))
-    failures = list(_failures(outcome, closing.facts, log))
+    failures = list(_failures(box.plan, outcome, closing.facts, log))
     hosts = hosts_behind(failures, box, closing.facts)
     for failure in failures:
         needs = [_Need(Kind.HOST, host) for host in hosts[failure.who]]
@@ -89,9 +89,11 @@ def outside_environments(plan: Plan, facts: Sequence[Fact]) -> list[str]:
     )
 
 
-def _failures(outcome: Outcome, facts: Sequence[Fact], log: Path) -> Iterator[Failure]:
+def _failures(plan: Plan, outcome: Outcome, facts: Sequence[Fact], log: Path) -> Iterator[Failure]:
     facts = [each for each in facts if each.pids]  # those about files are no needs
-    failures = outcome.results.failures if outcome.results else []
+    failures = []
+    if outcome.results and not plan.settings.command:  # only pytest tells when each test ran
+        failures = outcome.results.failures
     for result in failures:
         # The traceback quotes source that may never have run. Only its errors are evidence.
         lines = [line for each in result.attempts for line in each.failure.splitlines()]
@@ -112,7 +114,7 @@ def _failures(outcome: Outcome, facts: Sequence[Fact], log: Path) -> Iterator[Fa
             file.seek(max(0, log.stat().st_size - _LOG_BYTES))
             text = file.read().decode(errors="replace")
         text += f"\n{ending.problem or ''}"
-        yield Failure(who="A command", errors=text, text=text, facts=facts)
+        yield Failure(who="A command", errors=text, text=text, facts=facts, is_command=True)
 
 
 def _concerns(fact: Fact, spans: list[Span], file: str, text: str) -> bool:

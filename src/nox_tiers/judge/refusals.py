@@ -34,9 +34,11 @@ class Failure(NamedTuple):
     facts: list[Fact]
     spans: Sequence[Span] = ()
     timed_out: bool = False
+    is_command: bool = False
+    """A whole command failed, and no single test."""
 
     def ran_at(self, time: float) -> bool:
-        return not self.spans or any(span.began <= time <= span.ended for span in self.spans)
+        return self.is_command or any(span.began <= time <= span.ended for span in self.spans)
 
 
 def hosts_behind(
@@ -92,7 +94,7 @@ def _followed(failure: Failure, host: str, *, tried: bool, is_needed: bool) -> b
         return False
     if is_named:
         return True
-    if not failure.spans:  # a whole command, which said nothing else
+    if failure.is_command:  # and it gave no other reason
         return len(failure.errors.strip().splitlines()) <= 1
     if _EXIT_STATUS.search(failure.errors):
         return is_needed

@@ -5,6 +5,7 @@ inside: it is the name server there, and gives each permitted name a loopback ad
 listens. Without a namespace it is an HTTP proxy. It loads `relay.py` only once a program calls.
 """
 
+import os
 import select
 import socket
 import threading
@@ -50,7 +51,9 @@ class Gateway:
         self._thread = threading.Thread(target=self._run, daemon=True)
 
     def start_in_namespace(self) -> None:
-        self.name_server = self._bound(NAME_SERVER, 53, socket.SOCK_DGRAM)
+        # With no resolv.conf to cover, programs ask 127.0.0.1.
+        address = NAME_SERVER if os.access("/etc/resolv.conf", os.R_OK) else "127.0.0.1"
+        self.name_server = self._bound(address, 53, socket.SOCK_DGRAM)
         addresses = {host: host for host in self.rules.hosts if is_address(host)}
         if "localhost" in self.rules.hosts:  # no program asks the name server for it
             addresses["localhost"] = "127.0.0.1"

@@ -16,7 +16,9 @@ from nox_tiers.system.files import signature_of
 class BinaryWatch:
     def __init__(self, binary: str | None, jail: Jail, launched: Path) -> None:
         """The binary's launcher creates the file `launched`."""
-        self._binary, self._jail, self._launched = binary, jail, launched
+        self._binary = binary
+        self._jail = jail
+        self._launched = launched
         self._proved = False
         self._signature: str | None = None
 

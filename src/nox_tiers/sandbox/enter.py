@@ -24,9 +24,9 @@ from nox_tiers.sandbox.isolation import (
     wants_namespaces,
 )
 from nox_tiers.sandbox.jail import NamespaceJail
-from nox_tiers.sandbox.layout import layout_of
+from nox_tiers.sandbox.layout import copy_out_of_tmp, layout_of
 from nox_tiers.sandbox.output import Output
-from nox_tiers.sandbox.private_tmp import copy_out
+from nox_tiers.sandbox.programs import Program, programs_in
 from nox_tiers.sandbox.secrets import Secrets
 from nox_tiers.sandbox.services import Services, free_ports
 from nox_tiers.sandbox.supervisor import Ending, Stop, Supervisor
@@ -58,6 +58,9 @@ class Closing(NamedTuple):
     """Whether the kernel really refused writes to the host."""
     facts: Sequence[Fact] = ()
     hosts: Hosts = Hosts()
+    cpu_seconds: float | None = None
+    """Of the runner and the commands before it, with all that they waited for."""
+    programs: Sequence[Program] = ()
 
 
 class Sandbox(NamedTuple):
@@ -104,6 +107,7 @@ class Sandbox(NamedTuple):
         self.supervisor.services.clear()  # the end of one must not stop these commands
         binary_started = self.supervisor.watch.started()
         facts = Log(self.folders.facts).facts()
+        cpu_seconds = self.isolated.jail.cpu_seconds()
         answered = self.supervisor.take_interrupts()
         notes = list(self.isolated.warnings)
         if failed and not answered:
@@ -112,7 +116,8 @@ class Sandbox(NamedTuple):
         notes += self.services.notes()
         jail = self.isolated.jail
         if self.isolated.is_read_only and isinstance(jail, NamespaceJail):
-            notes += copy_out(jail, [*self.plan.settings.args, *self.plan.options.runner_args])
+            words = [*self.plan.settings.args, *self.plan.options.runner_args]
+            notes += copy_out_of_tmp(jail, words)
         if self.gateway:
             for host, cause in sorted(self.gateway.failures.items()):
                 notes.append(f"{host} is permitted, but could not be reached: {cause}")
@@ -126,6 +131,8 @@ class Sandbox(NamedTuple):
             read_only_host=self.isolated.is_read_only,
             facts=facts,
             hosts=hosts_of(self.gateway, facts),
+            cpu_seconds=cpu_seconds,
+            programs=programs_in(facts),
         )
 
     def _run_each(
@@ -160,54 +167,7 @@ def enter(
     bytecode.drop_unsealed()
     ports = free_ports(list(plan.services))
 
-    places = places_of(plan, prepared, folders)
-    declared = values_of(
-        variables_of(plan, prepared, folders, ports, secrets.canaries, None, plain_jail=False)
-    )
-
-    @contextlib.contextmanager
-    def jailed(hosts: TierHosts | None) -> Iterator[Sandbox]:
-        """With no `hosts`, commands have the caller's own network."""
-        layout = None
-        if wants_namespaces(plan):
-            layout = layout_of(plan, prepared, folders, places)
-            if hosts:
-                layout = hosts.added_to(layout, prepared)
-        isolated = isolate(plan, folders, layout, deny=bool(hosts) and not plan.network_open)
-        with contextlib.ExitStack() as stack:
-            stack.callback(isolated.jail.close)
-            gateway = None
-            if hosts:
-                isolated = isolated._replace(warnings=[*isolated.warnings, *hosts.warnings()])
-                gateway = stack.enter_context(hosts.gateway(isolated))
-                if gateway and gateway.proxy:
-                    ports[PROXY] = str(gateway.proxy.getsockname()[1])
-            kind = isolated.kind if hosts else None
-            env = values_of(
-                variables_of(
-                    plan, prepared, folders, ports, secrets.canaries, kind, isolated.is_plain
-                )
-            )
-            if not hosts:
-                env = network_settings(os.environ) | env
-            if kind is Isolation.GUARD:
-                prove_the_guard(env)
-            binary = prepared.binary.path if prepared.binary else None
-            watch = BinaryWatch(binary, isolated.jail, folders.launched)
-            supervisor = Supervisor(isolated.jail, env, plan.root, output, watch, folders)
-            services = Services(supervisor, folders)
-            stack.callback(services.stop)
-            yield Sandbox(
-                plan=plan,
-                prepared=prepared,
-                folders=folders,
-                secrets=secrets,
-                isolated=isolated,
-                supervisor=supervisor,
-                services=services,
-                ports=ports,
-                gateway=gateway,
-            )
+    declared = values_of(variables_of(plan, prepared, folders, ports, secrets.canaries))
 
     interrupts.defer()  # from here on the supervisor stops things in order
     with contextlib.ExitStack() as stack:
@@ -221,10 +181,10 @@ def enter(
         write_home(plan, prepared, folders, declared, secrets.canaries)
         _begin_the_log(folders, declared, prepared.bytecode)
         if plan.settings.fetch:
-            with jailed(None) as box:
+            with _jailed(plan, prepared, folders, secrets, ports, output, hosts=None) as box:
                 _fetch(box)
             _begin_the_log(folders, declared, prepared.bytecode)  # that was no test
-        with jailed(hosts) as box:
+        with _jailed(plan, prepared, folders, secrets, ports, output, hosts=hosts) as box:
             for warning in box.isolated.warnings:
                 console.warn(warning)
             yield box
@@ -233,6 +193,61 @@ def enter(
         bytecode.seal(name for name in read if name.endswith(".py"))
     if output.log_error:
         raise from_os_error(OSError(*output.log_error.args, str(log)))
+
+
+@contextlib.contextmanager
+def _jailed(
+    plan: Plan,
+    prepared: Prepared,
+    folders: Folders,
+    secrets: Secrets,
+    ports: dict[str, str],
+    output: Output,
+    *,
+    hosts: TierHosts | None,
+) -> Iterator[Sandbox]:
+    """With no `hosts`, commands have the caller's own network."""
+    layout = None
+    if wants_namespaces(plan):
+        layout = layout_of(plan, prepared, folders, places_of(plan, prepared, folders))
+        if hosts:
+            layout = hosts.added_to(layout, prepared)
+    isolated = isolate(plan, folders, layout, deny=bool(hosts) and not plan.network_open)
+    with contextlib.ExitStack() as stack:
+        stack.callback(isolated.jail.close)
+        gateway = None
+        isolation = None
+        env = network_settings(os.environ)
+        if hosts:
+            isolated = isolated._replace(warnings=[*isolated.warnings, *hosts.warnings()])
+            gateway = stack.enter_context(hosts.gateway(isolated))
+            isolation = isolated.kind
+            env = {}
+        if gateway and gateway.proxy:
+            ports = ports | {PROXY: str(gateway.proxy.getsockname()[1])}
+        env |= values_of(
+            variables_of(
+                plan, prepared, folders, ports, secrets.canaries, isolation, isolated.is_plain
+            )
+        )
+        if isolation is Isolation.GUARD:
+            prove_the_guard(env)
+        binary = prepared.binary.path if prepared.binary else None
+        watch = BinaryWatch(binary, isolated.jail, folders.launched)
+        supervisor = Supervisor(isolated.jail, env, plan.root, output, watch, folders)
+        services = Services(supervisor, folders)
+        stack.callback(services.stop)
+        yield Sandbox(
+            plan=plan,
+            prepared=prepared,
+            folders=folders,
+            secrets=secrets,
+            isolated=isolated,
+            supervisor=supervisor,
+            services=services,
+            ports=ports,
+            gateway=gateway,
+        )
 
 
 def _begin_the_log(folders: Folders, given: dict[str, str], bytecode: Path) -> None:

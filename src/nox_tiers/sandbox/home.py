@@ -29,13 +29,13 @@ def write_home(
 ) -> None:
     files = {name: f"{canaries[name]}\n" for name in plan.settings.canaries.files}
     model = model_places(variables)
-    loader = _launcher_variables(plan, folders, variables)
+    inherited = _launcher_variables(plan, folders, variables)
     for name, runtime in plan.runtimes.items():
         ready = prepared.runtimes[name]
         own = {"cache": str(ready.scratch)}
         env = {key: fill(str(value), own) for key, value in runtime.env.items()}
         env |= model_settings(runtime, variables, with_key=False)
-        env = {key: value for key, value in env.items() if key not in plan.variables} | loader
+        env = {key: value for key, value in env.items() if key not in plan.variables} | inherited
         write_launcher(folders.seed / plan.settings.runtime_folder, name, ready.command, env)
         write_launcher(folders.bin, name, ready.command, env)
         files |= {path: fill(text, own) for path, text in runtime.files.items()}
@@ -48,10 +48,14 @@ def write_home(
         _seed_powershell_cache(Path(variables[POWERSHELL_CACHE]))
     shutil.copytree(folders.seed, folders.home, dirs_exist_ok=True)
     tools = [tool for tool in prepared.tools if tool.name not in plan.runtimes]
-    expose_tools(tools, folders.bin, loader)
+    expose_tools(tools, folders.bin, inherited)
+    if serves_hosts(plan) and not WINDOWS and not (folders.bin / "node").exists():
+        node = shutil.which("node", path=variables["PATH"])  # the system's, which needs no `tools`
+        if node:
+            write_launcher(folders.bin, "node", [node], inherited)
     if plan.binary and prepared.binary and not WINDOWS:
         command = [prepared.binary.path]
-        write_launcher(folders.bin, plan.binary.name, command, loader, mark=folders.launched)
+        write_launcher(folders.bin, plan.binary.name, command, inherited, mark=folders.launched)
 
 
 def _launcher_variables(

@@ -14,11 +14,11 @@ from pathlib import Path
 from typing import NamedTuple, Protocol
 
 from nox_tiers.network.gateway import NAME_SERVER
-from nox_tiers.sandbox.refusal import cause_of
+from nox_tiers.sandbox.no_namespaces import cause_of
 from nox_tiers.system import process
 from nox_tiers.system.console import ignoring
 from nox_tiers.system.package import BARE_PYTHON, INSIDE
-from nox_tiers.system.platforms import own_python_variables
+from nox_tiers.system.platforms import WINDOWS, own_python_variables
 
 
 class Command(NamedTuple):
@@ -61,6 +61,9 @@ class Jail(Protocol):
     def saw_execution(self) -> bool | None:
         """Whether a command executed its watched program, or None if this jail cannot tell."""
 
+    def cpu_seconds(self) -> float | None:
+        """Of the commands that have ended, with their descendants. Windows does not tell."""
+
     def close(self) -> None:
         """End every process, and return once they are gone."""
 
@@ -77,6 +80,7 @@ class PlainJail:
     def __init__(self, mark: str) -> None:
         self._family = process.Family(mark)
         self._children: dict[int, subprocess.Popen[bytes]] = {}
+        self._cpu_before = _childrens_cpu()
 
     def start(self, command: Command, stdin: int, output: int) -> int:
         argv, env, cwd, _ = command
@@ -93,6 +97,9 @@ class PlainJail:
     def saw_execution(self) -> bool | None:
         return None
 
+    def cpu_seconds(self) -> float | None:
+        return None if WINDOWS else _childrens_cpu() - self._cpu_before
+
     def close(self) -> None:
         self._family.end()
 
@@ -105,6 +112,7 @@ class NamespaceJail:
         self._sockets, their_sockets = socket.socketpair(type=socket.SOCK_SEQPACKET)
         self._exits: dict[int, int] = {}
         self._executed: bool | None = False
+        self._cpu_seconds = 0.0
         needs = [f"{name}={value}" for name, value in own_python_variables().items()]
         ssh_wrapper = ["/usr/bin/env", *needs, *_inside("ssh")]
         more = {
@@ -163,6 +171,9 @@ class NamespaceJail:
         self.wait(0, 0)  # no process has this id, so it only reads the messages that are waiting
         return self._executed
 
+    def cpu_seconds(self) -> float | None:
+        return self._cpu_seconds
+
     def close(self) -> None:
         self._channel.close()
         self._init.wait()
@@ -191,11 +202,18 @@ class NamespaceJail:
         kind, pid, detail = marshal.loads(message) if message else ("gone", 0, "the sandbox ended")
         if kind == "exited":
             self._exits[pid] = int(detail)
+        elif kind == "used":
+            self._cpu_seconds = int(detail) / 1000
         elif kind == "executed":
             self._executed = True
         elif kind in ("blind", "gone"):
             self._executed = self._executed or None
         return kind, pid, detail
+
+
+def _childrens_cpu() -> float:
+    used = os.times()
+    return used.children_user + used.children_system
 
 
 def _inside(module: str) -> list[str]:

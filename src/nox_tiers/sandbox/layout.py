@@ -1,19 +1,24 @@
 """What a run's namespaces show of the host, and where they let it be written."""
 
+import itertools
 import os
+import re
+import shutil
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from nox_tiers.config.placeholders import fill
 from nox_tiers.plan import Plan
 from nox_tiers.provision.prepare import Prepared
-from nox_tiers.sandbox.jail import Layout
+from nox_tiers.sandbox.jail import Layout, NamespaceJail
 from nox_tiers.sandbox.workspace import Folders
 from nox_tiers.system.errors import PrerequisiteError
+from nox_tiers.system.files import walk
 from nox_tiers.system.git import git
 from nox_tiers.system.package import FOLDER
 
+_IN_TMP = re.compile(r"(?:^|(?<=[=:]))/tmp/.+")
 _TERMINALS = "/dev/pts"  # tmux and sshd change the mode of the terminals that they open
 
 
@@ -56,7 +61,9 @@ def _junit_folders(plan: Plan, places: dict[str, str]) -> list[Path]:
     junit = Path(os.path.normpath(plan.root / fill(plan.settings.junit, places)))
     if junit.is_relative_to(plan.root) or junit.is_relative_to(places["evidence"]):
         return []
-    folder = next(each for each in junit.parents if not set("*?[") & set(str(each)))
+    folder = junit.parent if junit.suffix and not junit.is_dir() else junit
+    while set("*?[") & set(str(folder)):
+        folder = folder.parent
     return [_declared(str(folder), plan.root, {})]
 
 
@@ -90,3 +97,36 @@ def _read(plan: Plan, prepared: Prepared) -> list[Path | str]:
 
 def _real(paths: Iterable[Path | str]) -> list[str]:
     return sorted({os.path.realpath(path) for path in paths if os.path.exists(path)})  # noqa: PTH110
+
+
+def copy_out_of_tmp(jail: NamespaceJail, words: Sequence[str]) -> list[str]:
+    """Keep what an option such as `--html=/tmp/out.html` asked for. Returns notes on the rest."""
+    notes = []
+    for previous, word in itertools.pairwise(["", *words]):
+        match = _IN_TMP.search(word)
+        if not match:
+            continue
+        path = Path(os.path.normpath(match[0]))
+        inside = jail.path_to(path)
+        is_option = match.start() > 0 or (previous.startswith("-") and "=" not in previous)
+        try:
+            names = [name for name, _ in walk(inside)] if inside.is_dir() else [""]
+            written = [name for name in names if _was_written(inside / name, path / name)]
+            if is_option:
+                for name in written:
+                    (path / name).parent.mkdir(parents=True, exist_ok=True)
+                    shutil.copy2(inside / name, path / name)
+            elif written:
+                notes.append(
+                    f"{path} keeps nothing that the run writes, since the tier's /tmp is private. "
+                    "Name a path in the project, or add its folder to `writable`"
+                )
+        except OSError as error:
+            notes.append(f"{path} could not be copied from the private /tmp: {error.strerror}")
+    return notes
+
+
+def _was_written(inside: Path, outside: Path) -> bool:
+    if inside.is_symlink() or not inside.is_file():
+        return False
+    return not outside.exists() or inside.stat().st_mtime_ns > outside.stat().st_mtime_ns

@@ -17,7 +17,9 @@ class Output:
         """`typed` says that a user's keys come back through it, and must show at once."""
         self._typed = typed
         self._source, self.sink = os.pipe()
-        self._log, self._masker, self._echo = log.open("ab", buffering=0), masker, echo
+        self._log = log.open("ab", buffering=0)
+        self._masker = masker
+        self._echo = echo
         self.log_error: OSError | None = None
         self._waiting = False
         self._pump = threading.Thread(target=self._copy, daemon=True)

@@ -23,7 +23,8 @@ def hide_secrets(plan: Plan) -> Secrets:
     canaries = {name: os.urandom(12).hex() for name in (*declared.env, *declared.files)}
     values = plan.secret_values(os.environ)
     # Actions masks a secret line by line.
-    for line in {line for value in values.values() for line in value.splitlines() if line.strip()}:
-        console.workflow_command("add-mask", line)
+    for line in set("\n".join(values.values()).splitlines()):
+        if line.strip():
+            console.workflow_command("add-mask", line)
     console.hide(values | canaries)
     return Secrets(Masker(values | canaries), canaries)

@@ -84,9 +84,6 @@ class Services:
             notes[_MOST_NOTES:] = [f"the evidence has {len(notes) - _MOST_NOTES} more such notes"]
         return notes
 
-    def casualty(self) -> str | None:
-        return self._supervisor.ended_service()
-
     def stop(self) -> None:
         for pid in reversed(self._started.values()):
             if self._supervisor.jail.wait(pid, 0) is None:

@@ -12,7 +12,8 @@ from nox_tiers.system.console import ignoring
 from nox_tiers.system.package import INSIDE
 from nox_tiers.system.process import quote
 
-_ANSWER_SECONDS, _LONGEST = 1, 200
+_ANSWER_SECONDS = 1
+_LONGEST = 200
 _PLUMBING = (
     *("/_pytest/", "/pluggy/", "/execnet/", "/xdist/", "/nox_tiers_probe/", "/bin/pytest"),
     "/site-packages/pytest_",

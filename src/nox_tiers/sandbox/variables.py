@@ -35,8 +35,8 @@ def variables_of(
     folders: Folders,
     ports: Mapping[str, str],
     canaries: Mapping[str, str],
-    isolation: Isolation | None,
-    plain_jail: bool,
+    isolation: Isolation | None = None,
+    plain_jail: bool = False,
 ) -> dict[str, Variable]:
     """All that a tier's commands get, and so all that `--plan` prints. Later groups win."""
     variables: dict[str, Variable] = {}

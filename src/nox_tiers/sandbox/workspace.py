@@ -119,8 +119,9 @@ def _parent() -> Path:
 def _ours() -> Iterator[Path]:
     uid = os.getuid() if hasattr(os, "getuid") else 0
     parents = {_parent(), Path(tempfile.gettempdir()).resolve()}
-    for root in (root for parent in parents for root in parent.glob(f"{_PREFIX}*")):
-        with ignoring(OSError):
-            mine = not root.is_symlink() and root.stat().st_uid == uid
-            if mine and (root / _OWNER).is_file():
-                yield root
+    for parent in parents:
+        for root in parent.glob(f"{_PREFIX}*"):
+            with ignoring(OSError):
+                mine = not root.is_symlink() and root.stat().st_uid == uid
+                if mine and (root / _OWNER).is_file():
+                    yield root

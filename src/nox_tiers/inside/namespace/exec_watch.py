@@ -13,8 +13,10 @@ from . import kernel
 
 assert sys.platform == "linux"
 
-_CLOSE_ON_EXEC, _REPORT_FILE_IDS = 0x1, 0x200  # an ordinary user must ask for file ids
-_ADD_MARK, _REMOVE_MARKS = 0x1, 0x80
+_CLOSE_ON_EXEC = 0x1
+_REPORT_FILE_IDS = 0x200  # an ordinary user must ask for file ids
+_ADD_MARK = 0x1
+_REMOVE_MARKS = 0x80
 _OPENED_TO_EXECUTE = 0x1000
 
 

@@ -136,6 +136,9 @@ class Server:
         if select.select(self._watch.groups, [], [], 0)[0]:
             self._watch.stop()
             self.send("executed", 0, 0)
+        if ended:
+            used = os.times()
+            self.send("used", 0, round(1000 * (used.children_user + used.children_system)))
         for pid, status in ended:
             self.send("exited", pid, os.waitstatus_to_exitcode(status))
 

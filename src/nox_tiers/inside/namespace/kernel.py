@@ -8,15 +8,27 @@ import sys
 
 assert sys.platform == "linux"
 
-NEW_MOUNTS, NEW_IPC, NEW_USER = 0x20000, 0x8000000, 0x10000000
-NEW_PIDS, NEW_NETWORK = 0x20000000, 0x40000000
-NO_SUID_OR_DEVICES, NO_EXEC = 0x2 | 0x4, 0x8
-BIND, RECURSIVE, SLAVE = 0x1000, 0x4000, 0x80000
+NEW_MOUNTS = 0x20000
+NEW_IPC = 0x8000000
+NEW_USER = 0x10000000
+NEW_PIDS = 0x20000000
+NEW_NETWORK = 0x40000000
+NO_SUID_OR_DEVICES = 0x2 | 0x4
+NO_EXEC = 0x8
+BIND = 0x1000
+RECURSIVE = 0x4000
+SLAVE = 0x80000
 AT_CWD = -100
 NOBODY = 65534
 # glibc wraps these only since 2.36. Their numbers are the same on every architecture.
-_OPEN_TREE, _MOVE_MOUNT, _MOUNT_SETATTR = 428, 429, 442
-_AT_RECURSIVE, _CLONE_TREE, _FROM_DESCRIPTOR, _READ_ONLY = 0x8000, 0x1, 0x4, 0x1
+_OPEN_TREE = 428
+_MOVE_MOUNT = 429
+_MOUNT_SETATTR = 442
+
+_AT_RECURSIVE = 0x8000
+_CLONE_TREE = 0x1
+_FROM_DESCRIPTOR = 0x4
+_READ_ONLY = 0x1
 
 libc = ctypes.CDLL(None, use_errno=True)
 
@@ -34,7 +46,8 @@ def unshare(flags: int) -> None:
 
 def unshare_as(uid: int, flags: int) -> None:
     """Enter a user namespace too, in which this user has `uid` and may change the others."""
-    outside, gid = os.geteuid(), os.getegid()
+    outside = os.geteuid()
+    gid = os.getegid()
     unshare(flags | NEW_USER)
     settings = {"setgroups": "deny", "uid_map": f"{uid} {outside} 1", "gid_map": f"{gid} {gid} 1"}
     for name, text in settings.items():
@@ -43,7 +56,8 @@ def unshare_as(uid: int, flags: int) -> None:
 
 
 def mount(kind: str, target: str, flags: int = NO_SUID_OR_DEVICES, options: str = "") -> None:
-    name, where = kind.encode(), os.fsencode(target)
+    name = kind.encode()
+    where = os.fsencode(target)
     call(f"mount {target}", libc.mount(name, where, name, flags, os.fsencode(options) or None))
 
 
