@@ -77,7 +77,9 @@ def configure(project, addopts, settings="", deps=()):
     deps = json.dumps(deps or [f"pytest-{name}" for name in PLUGINS])
     ini = f"[pytest]\npythonpath = .\nmarkers = chosen\naddopts = {addopts}\n"
     project.write("pytest.ini", ini)
-    project.config(f'[tier.t]\npaths = ["tests"]\npython.deps = {deps}\n{settings}')
+    project.config(
+        f'[tier.t]\npaths = ["tests"]\nwritable = [".."]\npython.deps = {deps}\n{settings}'
+    )
 
 
 def compare(project):

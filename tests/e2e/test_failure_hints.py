@@ -49,7 +49,9 @@ def test_the_host_that_a_scrubbed_child_tried_is_named(project):
         """
     )
     project.tiers("run", "t", code=1)
-    assert re.search(r'(?s)reach api.example.invalid.*network = "allow"', hints(project))
+    assert re.search(
+        r'(?s)reach api.example.invalid.*network = \["api.example.invalid"\]', hints(project)
+    )
 
 
 def test_a_shell_that_misses_a_program_gets_a_hint_too(project):

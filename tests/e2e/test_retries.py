@@ -21,6 +21,10 @@ EVERY_OTHER_TIME = """
 """
 
 
+def wobbly_tier(project, settings=""):
+    project.pytest_tier(EVERY_OTHER_TIME, f'writable = [".."]\n{settings}')
+
+
 def results(project):
     found = json.loads((project.evidence() / "results.json").read_bytes())["results"]
     return {result["test"].partition("::")[2]: result for result in found}
@@ -28,7 +32,7 @@ def results(project):
 
 @pytest.mark.parametrize("how", ["retries = 1", 'args = ["--reruns=1"]\nretries = 3\nworkers = 2'])
 def test_a_pass_after_a_retry_is_flaky_everywhere_and_is_never_reused(project, how):
-    project.pytest_tier(EVERY_OTHER_TIME, ON_PUSH + how)
+    wobbly_tier(project, ON_PUSH + how)
     project.commit()
     output = project.tiers("run", "t", env={"GITHUB_ACTIONS": "true"})
     assert "2 passed, 0 failed, 0 skipped, 1 flaky" in output
@@ -46,13 +50,13 @@ def test_a_pass_after_a_retry_is_flaky_everywhere_and_is_never_reused(project, h
 
 
 def test_max_flaky_is_a_limit_and_more_retries_than_the_tiers_are_no_proof(project):
-    project.pytest_tier(EVERY_OTHER_TIME, "max-flaky = 0")
+    wobbly_tier(project, "max-flaky = 0")
     assert "max-flaky is 0" in project.tiers("run", "t", "--retries", "1", code=1)
     assert project.report()["partial"]
 
 
 def test_a_pass_after_a_failure_is_flaky_only_if_nothing_changed(project):
-    project.pytest_tier(EVERY_OTHER_TIME)
+    wobbly_tier(project)
     project.tiers("run", "t", code=1)
     assert "failed in an earlier run" in project.tiers("run", "t")
     assert "(cached)" not in project.tiers("run", "t", "--cached", code=1)
@@ -62,7 +66,7 @@ def test_a_pass_after_a_failure_is_flaky_only_if_nothing_changed(project):
 
 
 def test_repeat_gives_each_tests_failure_rate(project):
-    project.pytest_tier(EVERY_OTHER_TIME)
+    wobbly_tier(project)
     output = project.tiers("run", "t", "--repeat", "4", code=1)
     assert "50%  2/4  tests/test_it.py::test_wobbly" in output
     assert len(results(project)["test_steady"]["attempts"]) == 4

@@ -81,6 +81,80 @@ def test_a_go_filter_that_matches_nothing_is_red(project, go):
     assert run(project, "-run=Other", code=1)[1]["problems"] == ["No tests ran."]
 
 
+def test_a_test_that_gotestsum_reran_is_flaky_and_one_that_failed_again_counts_once(project, go):
+    tests = """
+        package a
+        import ("os"; "testing")
+        func TestWobbles(t *testing.T) { if os.Mkdir(os.Getenv("HOME") + "/m", 0) == nil { t.Fail() } }
+        func TestBreaks(t *testing.T) { t.Fail() }
+    """  # noqa: E501
+    project.write("a/it_test.go", tests)
+    config = (project.root / "tiers.toml").read_text().replace(', "./..."]', "]")
+    project.config(config.replace('"--", ', '"--rerun-fails", "--packages=./...", "--", '))
+
+    counts, report = run(project, code=1)
+
+    assert (counts, report["counts"]["flaky"]) == ((1, 1, 0), 1)
+    assert report["problems"] == ["1 failed:\n  example.invalid/demo/a.TestBreaks"]
+
+
+def test_ctests_disabled_and_skipped_tests_are_skips(project):
+    tests = """
+        add_test(boils true)
+        add_test(pours false)
+        set_tests_properties(pours PROPERTIES DISABLED TRUE)
+        add_test(whistles false)
+        set_tests_properties(whistles PROPERTIES SKIP_RETURN_CODE 1)
+    """
+    project.write("CTestTestfile.cmake", tests)
+    project.config("""
+        [tier.t]
+        command = ["ctest", "--output-junit", "junit.xml"]
+        junit = "junit.xml"
+        tools = ["ctest"]
+    """)
+
+    counts, report = run(project, code=0)
+
+    assert counts == (1, 0, 2)
+    assert report["skips"] == {"disabled": 1, "SKIP_RETURN_CODE=1": 1}
+
+
+def test_jest_and_vitest_drop_no_case_and_only_this_runs_files_count(project):
+    tests = """
+        test("twin", () => { throw new Error("wrong"); });
+        test("twin", () => {});
+        test("", () => {});
+        test.todo("whistles");
+        test.skip("pours", () => {});
+    """
+    project.write("a.test.js", tests)
+    project.write("reports/left-over.xml", '<testsuite><testcase name="old"/></testsuite>')
+    project.write(".gitignore", "node_modules")
+    packages = {"jest": "30.5.2", "jest-junit": "17.0.0", "vitest": "5.1.2"}
+    project.write("package.json", json.dumps({"devDependencies": packages}))
+    project.commit()
+    project.run("npm", "install", "--no-audit", "--no-fund", "--ignore-scripts")
+    script = """
+        node_modules/.bin/jest --runInBand --reporters=jest-junit
+        node_modules/.bin/vitest run --globals --reporter=junit --outputFile=reports/vitest.xml
+        exit 0
+    """
+    project.write("both.sh", script)
+    project.config("""
+        [tier.t]
+        command = ["sh", "both.sh"]
+        junit = "reports"
+        tools = ["node>=22"]
+        env.JEST_JUNIT_OUTPUT_DIR = "reports/jest"
+    """)
+
+    counts, report = run(project, code=1)
+
+    assert (counts, report["counts"]["flaky"]) == ((4, 2, 4), 0)
+    assert (project.evidence() / "junit.xml").read_text().count("<testcase") == 10
+
+
 @pytest.fixture
 def node(project):
     project.config("""

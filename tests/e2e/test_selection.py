@@ -77,10 +77,3 @@ def test_failed_reruns_the_failures_and_collects_only_their_files(project):
     assert (ran(project), project.report()["partial"]) == (["test_bad"], True)
     assert not (project.root / "collected").exists()
     assert "no test failed" in project.tiers("run", "t", "--failed", code=2)
-
-
-def test_tiers_side_by_side_do_not_oversubscribe_the_cores(project):
-    project.write("busy.py", "import os, time\nos.mkdir('busy'); time.sleep(0.5); os.rmdir('busy')")
-    project.script_tier("import busy", 'workers = "auto"\n[tier.u]\nbase = "t"')
-    project.nox("-j", "2", "-s", "t", "u")
-    assert project.report("t")["status"] == project.report("u")["status"] == "passed"

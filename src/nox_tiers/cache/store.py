@@ -125,7 +125,8 @@ class Cache:
         with self.holding(kind, key) as home:
             if checkout:
                 self._tie(home, checkout)
-            if not check_files and (record := _record(home)):
+            record = None if check_files else _record(home)
+            if record:
                 unchecked = Entry(home / record.folder, record.digest, record.notes)
                 if unchecked.path.is_dir() and is_current(unchecked):
                     _log("hit", home, "only its notes are needed")
@@ -137,7 +138,8 @@ class Cache:
                     _log("hit", home, entry.notes.get("label", "it is whole"))
                     return entry
                 _log("miss", home, "what it was made from has changed")
-                if not self._is_shared(home) and (notes := update(entry)):
+                notes = None if self._is_shared(home) else update(entry)
+                if notes:
                     return _publish(entry.path, notes)
             folder = home / os.urandom(4).hex()
             folder.mkdir(parents=True)
@@ -192,10 +194,12 @@ class Cache:
     def checkouts(self) -> dict[Path, Path]:
         """The entries that serve only one checkout, each with that checkout."""
         found = {}
-        for note in (self.root / "checkouts").glob("[a-z]*-" + "[0-9a-f]" * 20):
+        folder = self.root / "checkouts"
+        for note in folder.iterdir() if folder.is_dir() else ():
             kind, _, key = note.name.partition("-")
-            with ignoring(FileNotFoundError):
-                found[self.root / kind / key] = Path(os.fsdecode(note.read_bytes()))
+            if kind in KINDS and key.isalnum():
+                with ignoring(FileNotFoundError):
+                    found[self.root / kind / key] = Path(os.fsdecode(note.read_bytes()))
         return found
 
     def drop(self, home: Path) -> bool:

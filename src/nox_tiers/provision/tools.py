@@ -47,7 +47,8 @@ def find_tool(requirement: str, root: Path, remember: Remember = forgetful) -> T
     name = tool_name(requirement)
     wanted = requirement.removeprefix(name).strip()
     fix = f"Install {requirement} and put it on PATH."
-    if not (found := shutil.which(name)):
+    found = shutil.which(name)
+    if not found:
         raise PrerequisiteError(f"The tool `{name}` is not on PATH.", fix)
     path = Path(found).absolute()
     toolchain = None

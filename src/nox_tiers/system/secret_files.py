@@ -20,6 +20,8 @@ _BLOCK = 1 << 16
 _MOST_UNPACKED = 100_000_000  # bytes of one file, which a small archive can pass at once
 _MOST_LEVELS = 4  # a `.tar.gz` has two
 _CONTROL_CHARACTER = re.compile(rb"[\x00-\x06\x0e-\x1a\x1c-\x1f]")
+# A zip or a gzip in a `data:` URL, as in Playwright's HTML report.
+_EMBEDDED_ARCHIVE = re.compile(rb";base64,(?:UEsDB|H4sI)")
 _HOLDS_A_SECRET = "holds a secret"
 _DAMAGE = (
     *(OSError, EOFError, ValueError, RuntimeError),
@@ -93,7 +95,8 @@ class _Inspection:
                     if member.isfile() and (content := tar.extractfile(member)):
                         yield self._unpacked(content)
         else:
-            raise _CannotInspectError("holds a file that is not text" if level else "is not text")
+            subject = "holds a file that " if level else ""
+            raise _CannotInspectError(f"{subject}is not plain text")
 
     def _unpacked(self, packed: IO[bytes] | gzip.GzipFile) -> IO[bytes]:
         with packed:
@@ -134,7 +137,7 @@ def _is_text(file: IO[bytes]) -> bool:
 
 
 def _is_text_block(block: bytes) -> bool:
-    if b"\0" in block:
+    if b"\0" in block or _EMBEDDED_ARCHIVE.search(block):
         return False
     # A block may begin or end inside a character.
     invalid = block.decode(errors="replace").strip("\ufffd").count("\ufffd")

@@ -1,3 +1,4 @@
+import base64
 import bz2
 import gzip
 import io
@@ -79,18 +80,19 @@ def test_an_archive_of_clean_text_is_kept_whole(copy, name):
 @pytest.mark.parametrize(
     ("content", "reason"),
     [
-        (PICTURE, "is not text"),
-        (zlib.compress(LEAK), "is not text"),
-        (b"a log\n" * 20_000 + gzip.compress(LEAK), "is not text"),
-        (b"\xff\xfe" + zlib.compress(LEAK * 9, 1) + bytes(4), "is not text"),
+        (PICTURE, "is not plain text"),
+        (zlib.compress(LEAK), "is not plain text"),
+        (b"a log\n" * 20_000 + gzip.compress(LEAK), "is not plain text"),
+        (b"\xff\xfe" + zlib.compress(LEAK * 9, 1) + bytes(4), "is not plain text"),
         (LEAK.decode().encode("utf-16-le"), "holds a secret"),
-        (zipped(PICTURE), "holds a file that is not text"),
+        (b"data:application/zip;base64," + base64.b64encode(zipped(LEAK)), "is not plain text"),
+        (zipped(PICTURE), "holds a file that is not plain text"),
         (zipped(CLEAN, name=SECRET), "holds a secret"),
         (gzip.compress(CLEAN)[:-9], "cannot be unpacked"),
         (bz2.compress(CLEAN) + gzip.compress(LEAK), "cannot be unpacked"),
         (zipped(zipped(zipped(zipped(zipped(CLEAN))))), "is packed too many times"),
     ],
-    ids=range(10),
+    ids=range(11),
 )
 def test_what_cannot_be_shown_clean_is_held_back(copy, content, reason):
     assert copy(content) == reason

@@ -29,7 +29,8 @@ class ScratchKeeper:
         """`shared` is a folder that all workers of the run can write to."""
         self._target = Path(settings["evidence"], FOLDER)
         self._only_text = settings["has_secrets"]
-        self._shared, self._id_of = shared, id_of
+        self._shared = shared
+        self._id_of = id_of
         self._tmp_path: Path | None = None
         self._kept: set[str] = set()
 
@@ -45,7 +46,8 @@ class ScratchKeeper:
         outcome = yield
         if self._tmp_path is None or outcome.excinfo:
             return
-        report, tmp_path = outcome.get_result(), self._tmp_path
+        report = outcome.get_result()
+        tmp_path = self._tmp_path
         if report.when == "teardown":
             self._tmp_path = None
         if report.failed:
@@ -84,7 +86,8 @@ def _copy(source: Path, target: Path, *, only_text: bool) -> dict[str, str]:
 
     No file is cut short, since half a secret would not be masked.
     """
-    left_out, room = {}, MOST_BYTES
+    left_out = {}
+    room = MOST_BYTES
     for count, file in enumerate(_files(source)):
         name = file.relative_to(source).as_posix()
         if count == MOST_FILES:

@@ -21,7 +21,8 @@ def probed_command(box: Sandbox, line: CommandLine, folder: Path, **overrides: o
     plan = box.plan
     choice = line.choice
     own = box.filled(line.own)
-    shard, committed = plan.options.shard, durations.committed(plan)
+    shard = plan.options.shard
+    committed = durations.committed(plan)
     passed = plan.variables.get("PYTEST_ADDOPTS")
     settings = {
         "root": str(plan.root),
