@@ -330,6 +330,3 @@ def _seconds(element: Element) -> float:
     except ValueError:
         return 0
     return seconds if math.isfinite(seconds) else 0
-
-
-case_of = _result
