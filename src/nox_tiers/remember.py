@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from nox_tiers.cache.trim import trim
 from nox_tiers.history.evidence import Evidence
 from nox_tiers.history.history import History
-from nox_tiers.history.report import Hosts, Report, RunOptions, Status
+from nox_tiers.history.report import Hosts, Program, Report, RunOptions, Status
 from nox_tiers.inputs.audit import outputs_of
 from nox_tiers.inputs.scan import TooManyFilesError
 from nox_tiers.judge.verdict import Execution, Verdict
@@ -25,6 +25,7 @@ from nox_tiers.system import console
 from nox_tiers.system.masking import Masker
 
 _MOST_FILES = 1000
+_MOST_PROGRAMS = 20
 _SHORTEST_VALUE = 4  # masking the `1` of a passed DEBUG=1 would only spoil other words
 
 
@@ -54,6 +55,8 @@ def remember(
     report = replace(
         _report(plan, prepared, verdict, evidence, outcome.seconds),
         hints=list(execution.hints),
+        cpu_seconds=execution.closing.cpu_seconds,
+        programs=[Program(*each) for each in execution.closing.programs[:_MOST_PROGRAMS]],
         hosts=Hosts(list(hosts.reached), list(hosts.refused)),
         changed=list(execution.audit.changed[:_MOST_FILES]),
         untracked=_untracked(plan, prepared, selection, execution)[:_MOST_FILES],
@@ -87,6 +90,7 @@ def _write(report: Report, evidence: Evidence, history: History) -> Report:
         hints=mask(report.hints),
         changed=mask(report.changed),
         untracked=mask(report.untracked),
+        programs=[evidence.masked(program) for program in report.programs],
         ignored=mask(report.ignored),
         hosts=evidence.masked(report.hosts),
         options=report.options and evidence.masked(report.options),

@@ -136,3 +136,19 @@ def test_a_path_with_no_runs_gets_one_message(project, arguments, message):
     (project.root / "cut.zip").write_bytes((project.root / "gate.zip").read_bytes()[:40])
     assert message in project.tiers("report", *arguments, code=2)
     assert list(project.temp.iterdir()) == []
+
+
+@posix_only
+def test_the_programs_that_take_a_tiers_time_are_named_with_a_way_to_see_their_imports(project):
+    project.write("costly.py", "import time\nwhile time.process_time() < 0.3: pass")
+    project.write("tool.py", "import costly")
+    project.pytest_tier("""
+        import subprocess
+        def test_it():
+            for _ in range(3): subprocess.run(["python", "tool.py"], check=True)
+    """)
+    assert "led by 3 starts of python tool.py" in project.tiers("run", "t")
+    shown = project.tiers("report")
+    assert re.search(r"\d\.\d\ds +3 +python tool.py", shown)
+    command = shlex.split(re.search("a Python program: (.*)", shown)[1])
+    assert re.search(r"import time: .*\| costly", project.run(*command).stdout)

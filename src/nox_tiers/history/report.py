@@ -47,6 +47,12 @@ class Hosts(msgspec.Struct, frozen=True):
     refused: list[str] = []
 
 
+class Program(msgspec.Struct, frozen=True):
+    name: str
+    starts: int
+    cpu_seconds: float
+
+
 class Report(msgspec.Struct, frozen=True, kw_only=True):
     schema: int = 1
     """The version of this format, which is 1."""
@@ -114,6 +120,10 @@ class Report(msgspec.Struct, frozen=True, kw_only=True):
     """What the run used in place of what the commit declares, such as another Python."""
     hosts: Hosts = Hosts()
     """The names of the hosts that the tier reached, and of those that it was refused."""
+    cpu_seconds: float | None = None
+    """The CPU time of all the tier's processes, where the system tells it."""
+    programs: list[Program] = []
+    """The programs that the tests started, the costliest first."""
     state: str | None = None
     """For a run with failures, a digest of its files, options and environment. A later pass with
     the same state is flaky."""

@@ -10,6 +10,7 @@ from nox_tiers.history.report import Status
 from nox_tiers.history.stored import Run, Stored
 from nox_tiers.runners.outcome import Results
 from nox_tiers.show import wording
+from nox_tiers.show.programs import program_table
 from nox_tiers.system import console
 
 _MOST_LISTED = 20
@@ -24,7 +25,7 @@ def show(root: Path, stored: Stored) -> None:
     for run, results in tests:
         if run.report.status != Status.PASSED:
             lines += _failures(root, run, results)
-    lines += [*_flaky(stored.runs), *_slowest(tests), ""]
+    lines += [*_flaky(stored.runs), *_slowest(tests), *program_table(latest), ""]
     lines += [f"Note: {note}" for note in (*stored.warnings, *wording.caveats(latest))]
     console.say(wording.printable("\n".join(lines)), foreign=True)
     failed = any(run.report.exit_code for run in latest)

@@ -10,6 +10,7 @@ from nox_tiers.plan import Plan
 from nox_tiers.provision.runtimes.install import bisect_commands
 from nox_tiers.runners.choose import can_collect
 from nox_tiers.runners.outcome import Counts, Result
+from nox_tiers.show.programs import time_line
 from nox_tiers.show.wording import rerun_command, status_of
 from nox_tiers.system import console
 
@@ -57,6 +58,8 @@ def _details(plan: Plan, report: Report, verdict: Verdict) -> Iterator[str]:
         yield f"Refused: {some(report.hosts.refused)}"
     yield from (f"Hint: {hint}" for hint in report.hints)
     yield from (f"Note: {note}" for note in report.notes)
+    if line := time_line(report):
+        yield line
     yield f"Evidence: {report.evidence}"
     if report.home:
         yield f"Home kept: {report.home}"
