@@ -7,22 +7,22 @@ from support.project import eventually, posix_only
 from support.tool import builds, make_tool
 
 pytestmark = posix_only
-WAIT = '["sh", "-c", "touch ../waiting; sleep 600"]'
+WAIT = '["sh", "-c", "touch waiting; sleep 600"]'
 
 
 @pytest.mark.parametrize(
     "phase",
-    [f"before = [{WAIT}]", f"after = [{WAIT}, ['touch', '../next']]", f"on-failure = [{WAIT}]"],
+    [f"before = [{WAIT}]", f"after = [{WAIT}, ['touch', 'next']]", f"on-failure = [{WAIT}]"],
 )
 def test_a_signal_in_any_phase_gives_130_and_starts_nothing_new(project, phase):
     project.config(f'[tier.t]\ncommand = ["false"]\nmatrix.row = ["a", "b"]\n{phase}')
     running = project.start("tiers", "run", "t")
-    eventually((project.root / "../waiting").exists)
+    eventually((project.root / "waiting").exists)
     running.send_signal(signal.SIGTERM)
     project.finish(running, code=130)
     assert project.report(row="a")["status"] == "interrupted"
     assert not (project.root / ".tiers/t/b").exists()
-    assert not (project.root / "../next").exists()
+    assert not (project.root / "next").exists()
 
 
 @pytest.mark.parametrize(("end", "code"), [("kill", -9), ("terminate", 130)])
