@@ -79,8 +79,8 @@ class Settings(Table, frozen=True):
     command: Command | None = None
     """Any other runner, such as `["go", "test", "./..."]`, in place of `paths`."""
     junit: str | None = None
-    """The JUnit file, glob or folder that `command` writes. Without one, the exit code alone
-    decides."""
+    """The JUnit file, folder or glob that `command` writes. Only files from this run count. Without
+    it, the exit code alone decides."""
     markers: str | None = None
     """The expression for pytest's `-m`."""
     args: list[str] = []
