@@ -11,6 +11,7 @@ from nox_tiers.ci.offered import noxfile_problems
 from nox_tiers.ci.workflows import problems as workflow_problems
 from nox_tiers.config.project import Project, Variant
 from nox_tiers.config.schema.base import platform_names
+from nox_tiers.inside.probe.ids import lies_in
 from nox_tiers.runners.choose import can_collect
 from nox_tiers.system import console
 from nox_tiers.system.errors import FAILED, ConfigError, PrerequisiteError, TiersError, suggest
@@ -156,13 +157,13 @@ def _matches(expression: ast.expr, markers: Collection[str]) -> bool:
 
 def _allowed(test: str, markers: list[str], allowances: list[str]) -> bool:
     """A prefix ends at a folder, a file, a class or a test: `test_a` does not allow `test_ab`."""
-    return any(
-        entry in (test, *markers)
-        or test.startswith((f"{entry.rstrip('/')}/", f"{entry.removesuffix('::')}::", f"{entry}["))
-        or fnmatchcase(test, entry)
-        or fnmatchcase(test.partition("::")[0], entry)
-        for entry in allowances
-    )
+    file = test.partition("::")[0]
+    for entry in allowances:
+        if entry in markers or lies_in(test, entry.rstrip("/:")):
+            return True
+        if fnmatchcase(test, entry) or fnmatchcase(file, entry):
+            return True
+    return False
 
 
 def _warn_of_dead_filters(project: Project) -> None:

@@ -10,6 +10,7 @@ import msgspec
 from nox_tiers.config.options import Options
 from nox_tiers.config.project import Project, Variant
 from nox_tiers.execute import sandboxed
+from nox_tiers.inside.probe.ids import lies_in
 from nox_tiers.plan import plan_for
 from nox_tiers.runners.base import Choice
 from nox_tiers.runners.pytest.runner import PytestRunner
@@ -83,9 +84,7 @@ def with_settings(variant: Variant, **settings: object) -> Variant:
     return variant._replace(settings=msgspec.structs.replace(variant.settings, **settings))
 
 
-def is_within(test: str, path: str) -> bool:
-    """Whether a test, a file or a folder is `path` or lies in it."""
-    return path in (".", test) or test.startswith((f"{path}/", f"{path}::", f"{path}["))
+is_within = lies_in  # until init/ has switched
 
 
 def cause_of(report: str) -> str:
@@ -97,7 +96,7 @@ def cause_of(report: str) -> str:
 
 @contextlib.contextmanager
 def _light_sandbox(project: Project, variant: Variant) -> Iterator[Sandbox]:
-    """The tier's own, with no built binary and no runtimes, and on any platform."""
+    """The tier's own, with no built binary, runtimes or mirrors, and on any platform."""
     settings = variant.settings
     light = with_settings(
         variant,
@@ -105,6 +104,7 @@ def _light_sandbox(project: Project, variant: Variant) -> Iterator[Sandbox]:
         must_start_binary=False,
         platforms=None,
         runtimes=[],
+        repositories=[],
         fetch=[],
         host_paths=[],
         tools=[],

@@ -19,12 +19,12 @@ from nox_tiers.ci.collect import (
     Tests,
     ask_pytest,
     collect_tier,
-    is_within,
     with_settings,
 )
 from nox_tiers.config.options import Options
 from nox_tiers.config.placeholders import fill, names_in
 from nox_tiers.config.project import Project, Variant
+from nox_tiers.inside.probe.ids import lies_in
 from nox_tiers.plan import plan_for
 from nox_tiers.system.console import ignoring
 from nox_tiers.system.errors import PrerequisiteError, TiersError
@@ -100,8 +100,8 @@ class Inventory:
         errors = dict(listing.errors)
         doubtful = []
         for path in _files(variant):
-            failed = [file for file in listing.errors if is_within(file, path)]
-            if failed or not any(is_within(file, path) for file in known):
+            failed = [file for file in listing.errors if lies_in(file, path)]
+            if failed or not any(lies_in(file, path) for file in known):
                 doubtful.append(path)
             for file in failed:
                 errors.pop(file, None)
@@ -231,8 +231,8 @@ def _files(variant: Variant) -> list[str]:
 
 
 def _resolves(listing: Listing, file: str) -> bool:
-    return any(is_within(test, file) for test in listing.tests) and not any(
-        is_within(other, file) for other in listing.errors
+    return any(lies_in(test, file) for test in listing.tests) and not any(
+        lies_in(other, file) for other in listing.errors
     )
 
 

@@ -1,5 +1,6 @@
 import json
 import subprocess
+import sys
 
 import pytest
 from support.project import REPOSITORY
@@ -7,6 +8,7 @@ from support.repository import Repository
 from uv import find_uv_bin
 
 from nox_tiers.ci import install
+from nox_tiers.ci.actions import HOST_PYTHON
 from nox_tiers.system.errors import ConfigError
 
 URL = "git+https://example.invalid/nox-tiers@0123abc"
@@ -25,6 +27,26 @@ def test_the_lock_that_jobs_install_from_is_uv_lock():
     exported = subprocess.check_output([find_uv_bin(), *EXPORT.split()], cwd=REPOSITORY, text=True)
     is_current = install.LOCK.read_text() == exported
     assert is_current, f"Run `uv {EXPORT} -o {install.LOCK}`, and then `tiers workflows`."
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("python", [HOST_PYTHON, "3.15"])
+@pytest.mark.parametrize(
+    "platform",
+    [
+        "x86_64-manylinux_2_35",
+        "aarch64-manylinux_2_35",
+        "x86_64-apple-darwin",
+        "aarch64-apple-darwin",
+        "x86_64-pc-windows-msvc",
+    ],
+)
+def test_each_locked_package_has_a_wheel_for_each_runner(tmp_path, platform, python):
+    command = [find_uv_bin(), "pip", "install", "-q", "--dry-run", "--target", tmp_path]
+    command += ["-p", sys.executable, "--python-version", python, "--python-platform", platform]
+    command += ["--only-binary", ":all:", "--require-hashes", "-r", install.LOCK]
+    done = subprocess.run(command, capture_output=True, text=True, check=False)
+    assert done.returncode == 0, done.stderr
 
 
 @pytest.mark.parametrize(
