@@ -17,7 +17,7 @@ COMMANDS = {
     "list": "show each tier, its CI events and its description",
     "doctor": "show which tiers can run here, and what the others lack",
     "run": "run a tier, or with --on EVENT all that CI runs for an event",
-    "shell": "open a shell, or run the command after --, in a tier's environment",
+    "shell": "open a shell in a tier's sandbox, or run the command after -- there",
     "report": "show the last runs, from .tiers or a CI artifact, and write them as a web page",
     "reproduce": "rerun the failures in a CI artifact here, and show what differs",
     "build": "write the binary, its archive and their checksums to dist/",

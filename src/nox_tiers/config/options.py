@@ -159,8 +159,8 @@ def add_run_options(parser: argparse.ArgumentParser) -> dict[str, bool]:
             metavar="NAME=VERSION",
             help="use this version of a runtime, or latest",
         ),
-        add("--previous", metavar="ARTIFACT", help="give tests of an upgrade this last release"),
-        add("--binary", metavar="PATH", help="test this binary"),
+        add("--previous", metavar="ARTIFACT", help="test the upgrade from this earlier release"),
+        add("--binary", metavar="PATH", help="test this binary, if the tier uses a built one"),
         add(
             "--timeout",
             type=_timeout,
