@@ -25,7 +25,7 @@ from nox_tiers.system.errors import PrerequisiteError, TiersError, UsageError, s
 parser = command_parser("bisect")
 parser.allow_abbrev = False
 parser.add_argument("tier", help="the tier to run on each version")
-parser.add_argument("runtime_name", metavar="runtime", help="the runtime whose releases are tried")
+parser.add_argument("runtime_name", metavar="RUNTIME", help="the runtime whose releases are tried")
 parser.add_argument("--good", required=True, metavar="V", help="a version on which the tier passes")
 parser.add_argument(
     "--bad", required=True, metavar="V", help="a later version on which it fails, or latest"

@@ -4,6 +4,7 @@ The file names no registry and no mirror, so it holds on every machine. A change
 needs a new SCHEMA, and a migration of the older ones in `read_lock_file`.
 """
 
+import json
 import tomllib
 from pathlib import Path
 from typing import Annotated, Any
@@ -36,6 +37,10 @@ class NpmPin(_Table, frozen=True):
     integrity: _Integrity
     package_lock: str = ""
     """npm's package-lock.json, for a package that needs others."""
+
+    def __post_init__(self) -> None:
+        if not isinstance(json.loads(self.package_lock or "{}"), dict):
+            raise ValueError("package-lock is not a JSON object")
 
 
 class PypiPin(_Table, frozen=True):

@@ -12,6 +12,7 @@ from typing import Any, NoReturn
 from uuid import uuid4
 
 from nox_tiers.model import ModelClient, Reply, Request, ToolCall
+from nox_tiers.system.console import counted
 from nox_tiers.system.errors import UsageError, suggest
 from nox_tiers.testing import agent_probe
 from nox_tiers.testing.agent_types import AGENTS, HOOKS, INSTRUCTIONS, MCP, SKILLS, AgentType
@@ -190,7 +191,8 @@ class AgentRun:
         if times is None and not folders:
             self.fail(f"{self.agent.name} did not fire the hook.")
         if times is not None and len(folders) != times:
-            self.fail(f"The hook fired {len(folders)} times, not {times}. It ran in: {folders}.")
+            places = "".join(f"\n  in {folder}" for folder in folders)
+            self.fail(f"The hook fired {counted(len(folders), 'time')}, not {times}.{places}")
 
     def fail(self, cause: str) -> NoReturn:
         __tracebackhide__ = True

@@ -139,8 +139,11 @@ def _message(item: Json) -> Message | None:
 
 def _tools(body: Json) -> dict[str, Json]:
     """The tools that the client runs. Input items, such as a tool search's result, add more."""
-    holders = [body, *_input(body)]
-    return {_full_name(tool): tool for holder in holders for tool in _declared_tools(holder)}
+    tools = {}
+    for holder in (body, *_input(body)):
+        for tool in _declared_tools(holder):
+            tools[_full_name(tool)] = tool
+    return tools
 
 
 def _declared_tools(holder: Json) -> Iterator[Json]:

@@ -133,7 +133,8 @@ class _Transfer(NamedTuple):
             raise self._explained(error) from None
 
     def _check_status(self, response: requests.Response) -> None:
-        if (status := response.status_code) == 200:
+        status = response.status_code
+        if status == 200:
             return
         response.close()
         cause = f"HTTP {status} {response.reason}"

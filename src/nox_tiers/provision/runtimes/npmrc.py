@@ -34,9 +34,9 @@ class Npmrc:
     def source(self, url: str) -> Source:
         get = self._settings.get
         proxy = get("https-proxy") or get("proxy") or ""
-        if proxy in ("false", "null") or (
-            proxy and requests.utils.should_bypass_proxies(url, get("noproxy"))
-        ):
+        if proxy in ("false", "null"):
+            proxy = ""
+        if proxy and requests.utils.should_bypass_proxies(url, get("noproxy")):
             proxy = ""
         return Source(url, self._authorization(url), proxy, get("cafile", ""))
 
@@ -50,7 +50,9 @@ class Npmrc:
                     return f"Bearer {token}"
                 if pair := get(f"{prefix}_auth"):
                     return f"Basic {pair}"
-                if (user := get(f"{prefix}username")) and (password := get(f"{prefix}_password")):
+                user = get(f"{prefix}username")
+                password = get(f"{prefix}_password")
+                if user and password:
                     login = f"{user}:".encode() + base64.b64decode(f"{password}==")
                     return f"Basic {base64.b64encode(login).decode()}"
         return ""

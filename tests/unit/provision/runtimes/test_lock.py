@@ -16,6 +16,7 @@ from nox_tiers.provision.runtimes.install import bisect_commands, ensure_runtime
 from nox_tiers.system import platforms
 from nox_tiers.system.errors import ConfigError, PrerequisiteError
 
+PINNED = b"schema = 1\n[[runtime]]\nname = 'a'\nversion = '1'\n[runtime.npm.a]\n"
 NPM = '[runtime.tool]\nnpm = "tool-{platform}"\n'
 
 
@@ -176,6 +177,8 @@ def test_a_lock_that_an_editor_saved_is_the_same_lock(configure, registry, tiers
         (b"schema = 2\n[future]", "Upgrade nox-tiers"),
         (b"schema = 1\n[[runtime]]\nname = 'a", "is damaged(.|\n)*git checkout"),
         (b"schema = 1\n[[runtime]]\nname = 'a'", "is damaged.*`version`"),
+        (PINNED + b"integrity = 'sha512-AA=='\npackage-lock = '{'", "is damaged"),
+        (PINNED + b"integrity = 'none'", "is damaged.*integrity"),
         (b"schema = 1\n<<<<<<< HEAD\n=======\n>>>>>>> other\n", "merge conflict"),
         ("schema = 1".encode("utf-16"), "not UTF-8"),
     ],
