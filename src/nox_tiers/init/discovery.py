@@ -7,9 +7,10 @@ from fnmatch import fnmatchcase
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
-from nox_tiers.ci.collect import Question, Tests, ask_pytest, is_within
+from nox_tiers.ci.collect import Question, Tests, ask_pytest
 from nox_tiers.config.load import from_raw
 from nox_tiers.config.merge import Raw
+from nox_tiers.inside.probe.ids import lies_in
 from nox_tiers.system.errors import TiersError
 
 _QUESTIONS = (Question(with_default=True), Question(markers="", with_default=True))
@@ -127,7 +128,7 @@ def sub_projects(files: Collection[str]) -> list[str]:
         if path.name not in ("pyproject.toml", "setup.py") or folder == ".":
             continue
         is_fixture = any(part.startswith("test") for part in path.parts)
-        is_inside = any(is_within(folder, outer) for outer in found)
-        if not (is_fixture or is_inside) and any(is_within(test, folder) for test in tests):
+        is_inside = any(lies_in(folder, outer) for outer in found)
+        if not (is_fixture or is_inside) and any(lies_in(test, folder) for test in tests):
             found.append(folder)
     return sorted(found)

@@ -5,8 +5,8 @@ from collections.abc import Collection, Iterable, Sequence
 from pathlib import PurePosixPath
 from typing import NamedTuple
 
-from nox_tiers.ci.collect import is_within
 from nox_tiers.config.noxfile import HELPERS
+from nox_tiers.inside.probe.ids import lies_in
 
 # Folders named so hold a kind of test that people run apart. The first get a tier first.
 _KINDS = ("e2e", "integration", "unit", "unittests", "functional", "acceptance", "system", "smoke")
@@ -35,7 +35,7 @@ def share_out(
     main = [root for root in roots if root not in beside] or [beside.pop(0)]
     children = {child for file in files for root in main if (child := _child(root, file))}
     # One file that cannot be collected stops a whole run, and two folders may work only apart.
-    troubled = {child for child in children if any(is_within(file, child) for file in broken)}
+    troubled = {child for child in children if any(lies_in(file, child) for file in broken)}
     kinds = sorted((child for child in children - troubled if _kind(child) is not None), key=_rank)
     wanted = [*beside, *sorted(troubled), *kinds]
 
@@ -84,7 +84,7 @@ def _is_set_apart(root: str, testpaths: Sequence[str]) -> bool:
 
 def _child(root: str, file: str) -> str | None:
     """The folder directly below `root` that a file lies in."""
-    if not is_within(file, root):
+    if not lies_in(file, root):
         return None
     parts = PurePosixPath(file).relative_to(root).parts
     is_folder = len(parts) > 1 or (len(parts) == 1 and not PurePosixPath(file).suffix)
@@ -104,4 +104,4 @@ def _words(folder: str) -> set[str]:
 
 
 def _in_any(file: str, paths: Iterable[str]) -> bool:
-    return any(is_within(file, path) for path in paths)
+    return any(lies_in(file, path) for path in paths)

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import tomlkit
 
-from nox_tiers.ci.collect import cause_of, is_within
+from nox_tiers.ci.collect import cause_of
 from nox_tiers.config.merge import Raw
 from nox_tiers.init.binary import binary_table, console_scripts, specs_in
 from nox_tiers.init.commands import Found, Kind
@@ -20,6 +20,7 @@ from nox_tiers.init.practice import practice_of
 from nox_tiers.init.suite import find_suite
 from nox_tiers.init.toolchains import command_tiers
 from nox_tiers.inputs.tree import unignored
+from nox_tiers.inside.probe.ids import lies_in
 from nox_tiers.provision.python.interpreter import installed_interpreter
 from nox_tiers.provision.python.project import is_project, pinned_python
 from nox_tiers.system import console, platforms
@@ -286,7 +287,7 @@ class _Draft:
         for file in named_like_tests(self.files).difference(selected):
             path = PurePosixPath(file)
             for part in map(str, [*reversed(path.parents), path]):
-                if not any(is_within(other, part) for other in selected):
+                if not any(lies_in(other, part) for other in selected):
                     rest.add(part)
                     break
         if rest:

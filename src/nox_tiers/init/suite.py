@@ -4,7 +4,6 @@ from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from nox_tiers.ci.collect import is_within
 from nox_tiers.config.merge import Raw
 from nox_tiers.init.discovery import (
     Collected,
@@ -14,6 +13,7 @@ from nox_tiers.init.discovery import (
 )
 from nox_tiers.init.layout import Part, looks_like_tests, share_out, tier_name
 from nox_tiers.init.packages import extras_for_tests
+from nox_tiers.inside.probe.ids import lies_in
 from nox_tiers.provision.python.project import is_packaged
 
 
@@ -41,7 +41,7 @@ def find_suite(
     if inner and testpaths:  # the project has said itself what belongs to it
         python, found = collector.best(choices)
         inner = [each for each in inner if not _holds_any(each, found.files)]
-    by_name = {f for f in named_like_tests(files) if not any(is_within(f, i) for i in inner)}
+    by_name = {f for f in named_like_tests(files) if not any(lies_in(f, i) for i in inner)}
     tests = by_name if found.failure else found.files
     unseen = [folder for folder in _test_folders(by_name) if not _holds_any(folder, tests)]
     for folder in unseen:
@@ -94,7 +94,7 @@ def _test_folders(tests: Collection[str]) -> list[str]:
 
 
 def _holds_any(folder: str, files: Collection[str]) -> bool:
-    return any(is_within(file, folder) for file in files)
+    return any(lies_in(file, folder) for file in files)
 
 
 def _ignoring(folders: Sequence[str]) -> list[str]:
