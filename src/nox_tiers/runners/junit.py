@@ -128,7 +128,7 @@ class _Suite:
             failures = [case for case in cases if case.outcome == CaseOutcome.FAILED]
             if failures:
                 results.append(_joined(failures, failures[0]))
-            elif earlier and has_retries:
+            elif has_retries and earlier and earlier[0].outcome == CaseOutcome.PASSED:
                 retried = [Attempt(CaseOutcome.FAILED, case.seconds) for case in earlier]
                 results.append(_after_failures(retried, last))
             else:
@@ -235,7 +235,7 @@ def _result(case: Element) -> Result:
     failures = [child for child in case if child.tag in _FAILURES]
     retries = [_failed_attempt(child, [child]) for child in case if child.tag in _RETRIES]
     # Node marks a failing `todo` test as both failed and skipped, and does not fail for it.
-    is_todo = case.find("skipped[@type='todo']") is not None
+    is_todo = any(child.tag == "skipped" and child.get("type") == "todo" for child in case)
     if not is_todo and (failures or case.get("status", "").lower() in _FAILED):
         attempt = _failed_attempt(case, failures)
         told = failures[0].get("message") if failures else None

@@ -102,6 +102,7 @@ def test_a_file_in_which_node_ran_no_test_is_not_a_pass(read, attributes, outcom
         ("", [GO_FAILURE, "<skipped/>"], ["failed"]),
         ('name="pytest" tests="1"', ["", ""], ["flaky"]),
         ('name="pytest" tests="1"', ["", "<skipped/>"], ["failed"]),
+        ('name="pytest" tests="1"', ["<skipped/>", "<skipped/>"], ["skipped"]),
         ('name="pytest" tests="2"', ["<failure/>", "<error/>"], ["failed"]),
         ('name="any other"', ["<failure/>", ""], ["failed", "passed"]),
     ],
