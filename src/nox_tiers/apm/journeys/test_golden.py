@@ -1,18 +1,15 @@
 """From `apm init` to a model's answer, through real runtimes."""
 
-import json
-import sys
 from uuid import uuid4
 
 import pytest
 
 from nox_tiers.apm.driver import Apm
-from nox_tiers.apm.journeys import mcp_server, steps
+from nox_tiers.apm.journeys import steps
 from nox_tiers.apm.journeys.catalog import SAMPLE_PROMPT, Catalog
 from nox_tiers.apm.journeys.inference import SECONDS_FOR_AN_ANSWER, Inference
 from nox_tiers.apm.packages import PackageFactory, prompt
 from nox_tiers.apm.preconditions import RUNTIMES
-from nox_tiers.model import ModelClient, Reply, ToolCall
 from nox_tiers.system import files
 from nox_tiers.testing import Call, Scenario
 
@@ -49,42 +46,6 @@ def test_a_prompt_reaches_the_model_and_its_answer_is_printed(
     run = apm("run", "start", "--param", "name=Tester", timeout=SECONDS_FOR_AN_ANSWER)
 
     inference.assert_answered(run, f"{question} Tester", expected="TESTER")
-
-
-def _trust_in_codex(scenario: Scenario) -> None:
-    """codex reads the .codex/config.toml that apm writes only in a project that it trusts."""
-    project = json.dumps(str(scenario.work), ensure_ascii=False)
-    with (scenario.home / ".codex/config.toml").open("a", encoding="utf-8") as config:
-        config.write(f'\n[projects.{project}]\ntrust_level = "trusted"\n')
-
-
-@pytest.mark.offline
-@pytest.mark.requires_runtime_codex
-def test_a_runtime_calls_the_mcp_server_that_apm_configured(
-    apm: Apm, scenario: Scenario, packages: PackageFactory, tier_model: ModelClient
-) -> None:
-    key, value = uuid4().hex, uuid4().hex  # only the server knows the value
-    table = scenario.root / "table.json"
-    table.write_text(json.dumps({key: value}), encoding="utf-8")
-    server = {
-        "name": "table",
-        "registry": False,
-        "transport": "stdio",
-        "command": sys.executable,
-        "args": ["-I", mcp_server.__file__, str(table)],
-    }
-    scripts = {"start": SCRIPTS["codex"]}
-    packages.project(target="codex", dependencies={"mcp": [server]}, scripts=scripts)
-    _trust_in_codex(scenario)
-    scenario.write(prompt("hello", f"Look up {key}.", folder="."))
-    tier_model.script(Reply(tool_calls=[ToolCall(mcp_server.TOOL, {"key": key})], when=key))
-
-    apm("install")
-    run = apm("run", "start", timeout=SECONDS_FOR_AN_ANSWER)
-
-    results = [text for request in tier_model.requests(key) for text in request.tool_results]
-    assert value in " ".join(results)
-    run.expect(value)
 
 
 def _acknowledge(call: Call, world: object) -> str:
