@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import socket
 import threading
 import tomllib
 from http.client import HTTPConnection
@@ -79,7 +80,8 @@ class Service:
 @contextlib.contextmanager
 def serving(prepared, folder):
     folder.mkdir()
-    with Server(0, State(folder, prepared.folder, folder / "notes")) as server:
+    state = State(folder, prepared.folder, folder / "notes")
+    with socket.create_server(("127.0.0.1", 0)) as listener, Server(listener, state) as server:
         threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
         yield Service(server.server_address[1], folder / "notes")
         server.shutdown()

@@ -2,7 +2,6 @@
 
 import os
 import socket
-import socketserver
 import tempfile
 import time
 import traceback
@@ -25,17 +24,11 @@ _READS = ("GET", "HEAD")
 
 
 class Server(ThreadedWSGIServer):
-    request_queue_size = socket.SOMAXCONN
-
-    def __init__(self, port: int, state: State) -> None:
+    def __init__(self, listener: socket.socket, state: State) -> None:
         self.state = state
         # A tier may set a token of its own in place of the made-up one.
         self.tokens = {TOKEN, os.environ.get("GITHUB_TOKEN"), os.environ.get("GH_TOKEN")} - {None}
-        super().__init__(control.HOST, port, self._application, _Handler)
-
-    def server_bind(self) -> None:
-        """http.server would look its own name up, which can stall without a network."""
-        socketserver.TCPServer.server_bind(self)
+        super().__init__(control.HOST, 0, self._application, _Handler, fd=listener.fileno())
 
     def _application(self, environ: dict[str, Any], start_response: Any) -> Iterable[bytes]:
         host = environ.get("HTTP_HOST", "").lower().partition(":")[0]
@@ -184,7 +177,7 @@ def _cut(body: Iterable[bytes], connection: socket.socket) -> Iterator[bytes]:
             body.close()
 
 
-def serve(port: int, prepared: Path, notes: Path) -> None:
+def serve(listener: socket.socket, prepared: Path, notes: Path) -> None:
     # The sandbox removes its temp folder, with the run's copies in it.
     state = State(Path(tempfile.mkdtemp(prefix="github-")), prepared, notes)
-    Server(port, state).serve_forever()
+    Server(listener, state).serve_forever()

@@ -8,6 +8,7 @@ import json
 import os
 import re
 import shutil
+import sys
 from collections.abc import Iterator, Mapping
 from fnmatch import fnmatchcase
 from hashlib import sha256
@@ -256,6 +257,8 @@ def _listing(root: Path, listed: dict[str, Any], mirrors: dict[str, Path], cache
                     shutil.copyfile(root / asset, folder / digest / Path(asset).name)
         (folder / "repositories.json").write_text(json.dumps(served), encoding="utf-8")
         (folder / "libraries.json").write_text(json.dumps(libraries), encoding="utf-8")
+        # uv installs no bytecode, and the service cannot write any from inside the sandbox.
+        process.run([sys.executable, "-I", "-c", "import nox_tiers.github.server"], env=os.environ)
         return {"label": "the github service's list"}
 
     served = {name: each | {"mirror": str(mirrors.get(name, ""))} for name, each in listed.items()}
