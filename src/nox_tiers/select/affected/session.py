@@ -60,7 +60,7 @@ class Affected:
         self._prepared = prepared
         self._tree = prepared.tree
         self._masker = Masker(plan.secret_values(os.environ))
-        self._store = _store_for(plan, plan.root, self._tree.cache)
+        self._store = store_for(plan, plan.root, self._tree.cache)
         self._began_ns = time.time_ns()
         self._recording: Recording | None = None
 
@@ -225,7 +225,7 @@ class Affected:
 
 
 def has_a_record(plan: Plan, cache: Cache) -> bool:
-    return _store_for(plan, plan.root, cache).exists() or bool(_sibling_stores(plan, cache))
+    return store_for(plan, plan.root, cache).exists() or bool(_sibling_stores(plan, cache))
 
 
 def _sibling_stores(plan: Plan, cache: Cache) -> list[Store]:
@@ -235,11 +235,11 @@ def _sibling_stores(plan: Plan, cache: Cache) -> list[Store]:
     for line in (git(plan.root, "worktree", "list", "--porcelain") or "").splitlines():
         root = Path(line.removeprefix("worktree "), inside)
         if line.startswith("worktree ") and root.is_dir() and root.resolve() != plan.root:
-            stores.append(_store_for(plan, root.resolve(), cache))
+            stores.append(store_for(plan, root.resolve(), cache))
     return [store for store in stores if store.exists()]
 
 
-def _store_for(plan: Plan, root: Path, cache: Cache) -> Store:
+def store_for(plan: Plan, root: Path, cache: Cache) -> Store:
     """Other arguments may select other tests, so each set of them has a record of its own."""
     words = [word.replace(str(plan.root), "") for word in decisive_words(plan)]
     name = (root, plan.variant.session, words, plan.network_open, _FORMAT)
