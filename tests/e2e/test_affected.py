@@ -302,6 +302,18 @@ def test_a_service_and_a_before_command_count_for_every_test(project):
 
 
 @slow
+def test_a_python_that_a_hook_starts_counts_for_every_test(project):
+    make(project)
+    project.write("tests/test_other.py", "def test_other(): pass")
+    project.write("generate.py", "def generate():\n    return 1\n\ngenerate()\n")
+    hook = "def pytest_sessionstart(): subprocess.run([sys.executable, 'generate.py'])"
+    project.write("conftest.py", f"import subprocess, sys\n{hook}")
+    affected(project)
+    edit(project, "return 1", "return 2", "generate.py")
+    assert "3 of 3 tests" in affected(project)
+
+
+@slow
 def test_little_work_starts_no_workers_and_keeps_their_fixtures(project):
     tests = "def test_it(worker_id):\n    print('on', worker_id)\n"
     make(project, tests, 'workers = 2\nargs = ["-rP"]')

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 
     from .calls import Calls
 
+_WINDOWS = sys.platform == "win32"  # a test may patch that
 _LIBRARY = dirname(os.__file__)
 _STANDARD = (
     _LIBRARY + sep,
@@ -316,11 +317,11 @@ class Events:
         self._started(program, command, None, env)
 
     def _shell_started(self, line: Any) -> None:
-        shell = self._environ.get("COMSPEC", "") if sys.platform == "win32" else "/bin/sh"
+        shell = self._environ.get("COMSPEC", "") if _WINDOWS else "/bin/sh"
         self._started(shell, [shell, "-c", line], None, None)
 
     def _find(self, program: str, cwd: str, search: str) -> str:
-        suffix = ".exe" if sys.platform == "win32" and "." not in program[-4:] else ""
+        suffix = ".exe" if _WINDOWS and "." not in program[-4:] else ""
         for folder in [""] if dirname(program) else search.split(os.pathsep):
             path = normpath(join(cwd, folder, program + suffix))
             if Real.access(path, os.X_OK):
@@ -349,7 +350,7 @@ class Events:
             try:
                 return get_item(variables, key)
             except KeyError:
-                name = fsdecode(key).upper() if sys.platform == "win32" else fsdecode(key)
+                name = fsdecode(key).upper() if _WINDOWS else fsdecode(key)
                 if name in withheld and name != "PYTEST_CURRENT_TEST":
                     self.guarded(self._hint, ("variable", name))
                 raise

@@ -142,8 +142,9 @@ def _ancestors() -> list[str]:
     return pids
 
 
-def _may_be_alive(pid: int) -> bool:
-    if sys.platform == "win32":  # where signal 0 is Ctrl-C
+if sys.platform == "win32":  # where signal 0 is Ctrl-C
+
+    def _may_be_alive(pid: int) -> bool:
         import _winapi
 
         try:
@@ -153,13 +154,17 @@ def _may_be_alive(pid: int) -> bool:
         is_running = _winapi.WaitForSingleObject(handle, 0) == _winapi.WAIT_TIMEOUT
         _winapi.CloseHandle(handle)
         return is_running
-    try:
-        Real.kill(pid, 0)
-    except ProcessLookupError:
-        return False
-    except OSError:
-        pass
-    return True
+
+else:
+
+    def _may_be_alive(pid: int) -> bool:
+        try:
+            Real.kill(pid, 0)
+        except ProcessLookupError:
+            return False
+        except OSError:
+            pass
+        return True
 
 
 def _own_command() -> list[str]:

@@ -70,6 +70,7 @@ class Marker:
         self._active: dict[str, set[str]] = {}  # the shared fixtures that are set up, by name
         self._tearing_down: set[int] = set()
         self._declared: list[str] = []
+        self._children: set[str] = set()
         self._log.become_a_runner()
 
     @pytest.hookimpl(hookwrapper=True, tryfirst=True)
@@ -129,14 +130,21 @@ class Marker:
                 self._log.write_later("mark", "uses", label)
 
     def _begin(self, what: str, label: str) -> None:
+        for child in self._log.children():
+            if child not in self._children:  # a hook has started it, or the span around this one
+                self._claim(child)
         self._log.write_later("mark", what, label)
         self._calls.again()
 
     def _end(self) -> None:
         for child in self._log.children():  # it counts for each span that it lives through
-            self._log.write_later("mark", "child", child)
+            self._claim(child)
         self._log.write("mark", "end")
         self._calls.again()
+
+    def _claim(self, child: str) -> None:
+        self._children.add(child)
+        self._log.write_later("mark", "child", child)
 
 
 def _label(fixture: Any) -> str:
