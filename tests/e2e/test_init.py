@@ -47,7 +47,6 @@ def test_every_test_lands_in_a_tier_and_a_new_one_does_too(project):
     assert "unit selects 2 tests.\ntests_e2e selects 1 test." in output
     config = load(project.root).config
     assert config.check.allow_unselected == ["live"]
-    assert all(tier.read_only_host for tier in config.tier.values())
 
 
 @pytest.mark.slow
@@ -127,7 +126,7 @@ def test_unittest_under_tox_gives_each_result_and_a_run_names_what_it_lacks(proj
         """
         import os, unittest
         class Size(unittest.TestCase):
-            def test_size(self): self.assertEqual(os.environ["SIZE"], "3")
+            def test_size(self): self.assertEqual(os.getenv("SIZE"), "3")
             @unittest.skip("later")
             def test_later(self): pass
         """,

@@ -122,6 +122,8 @@ class Follower:
             return True
         program = Path(words[0]).name.removesuffix(".exe").partition("@")[0]
         match [program, *words[1:]]:
+            case [_, "--version" | "-V"]:
+                pass
             case ["pytest" | "py.test", *rest]:
                 self._add(Kind.PYTEST, rest, shell, as_module)
             case ["unittest" | "xmlrunner", *rest]:

@@ -1,5 +1,6 @@
 """How a project runs its tests today: by its workflows, or else by tox, hatch or make."""
 
+import functools
 import re
 import tempfile
 from collections.abc import Collection, Iterator
@@ -9,7 +10,7 @@ from typing import NamedTuple
 from nox_tiers.cache.store import Cache
 from nox_tiers.config.merge import Raw
 from nox_tiers.config.schema.python import Python
-from nox_tiers.init.commands import Follower, Found, tox_environment
+from nox_tiers.init.commands import Follower, Found, Kind, tox_environment
 from nox_tiers.init.packages import has_tox, hatch_test_environment
 from nox_tiers.init.workflows import Job, jobs_in, platform_of
 from nox_tiers.provision.python import tox_hatch
@@ -55,10 +56,12 @@ class _Search:
         self._failures: list[str] = []
         self._pythons: list[str] = []
         self._runners: list[str] = []
+        self._installed = functools.cache(installed_interpreter)
 
     def practice(self, files: Collection[str]) -> Practice:
         followed = {job: self._follow(job) for job in jobs_in(self._root, self._failures)}
         testing = [job for job in followed if followed[job].found]
+        testing.sort(key=lambda job: not _known_runners(followed[job]))
         # A job that seems to run tests, in a way that we cannot follow, still tells where.
         testing = testing or [job for job in followed if _seems_to_test(followed[job])]
         tests: list[Found] = []
@@ -98,10 +101,12 @@ class _Search:
         """The commands that can share one environment, less those that repeat one."""
         tests: list[Found] = []
         commands = list(follower.commands)
+        # Beside pytest or unittest, a script with "test" in its name may only prepare them.
+        runners = _known_runners(follower) or follower.found
         for found in follower.found:
             if any(found[:4] == other[:4] for other in tests):
                 continue
-            if found.python == follower.found[0].python and len(tests) < 3:
+            if found in runners and found.python == runners[0].python and len(tests) < 3:
                 tests.append(found._replace(variables=self._portable(found.variables)))
             else:
                 commands.append(found.line)
@@ -171,9 +176,9 @@ class _Search:
             plain = [each for each in self._usable(tested) if each == minor_version(each)]
             own = minor_version(own_interpreter().version)
             for version in [own] if own in plain else reversed(plain):
-                if installed_interpreter(version):
+                if self._installed(version):
                     return version
-        return minor_version((installed_interpreter(usual) or own_interpreter()).version)
+        return minor_version((self._installed(usual) or own_interpreter()).version)
 
     def _usable(self, versions: list[str]) -> list[str]:
         required = required_python(self._root) or ">=3"
@@ -197,6 +202,10 @@ class _Search:
                 if names and tests[0].python["tox"] == tox_environment(names, version):
                     pythons[each]["tox"] = tox_environment(names, each)
         return pythons
+
+
+def _known_runners(follower: Follower) -> list[Found]:
+    return [found for found in follower.found if found.kind is not Kind.OWN_RUNNER]
 
 
 def _seems_to_test(follower: Follower) -> bool:

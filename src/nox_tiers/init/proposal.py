@@ -28,6 +28,12 @@ from nox_tiers.system import console, platforms
 _MOST_TIERS = 3
 _ASKING = "Asking pytest for the tests, with the network denied. No test runs."
 _JUNIT = "{evidence}/junit.xml"
+# This one release does not start a skipped test, and xmlrunner crashes if that is the first.
+# https://github.com/python/cpython/issues/113267
+_XMLRUNNER_ON_3_12_1 = (
+    "import os, runpy, sys, time, xmlrunner.result as result; sys.path[0] = os.getcwd(); "
+    "result._XMLTestResult.start_time = time.time(); runpy.run_module('xmlrunner', alter_sys=True)"
+)
 # A tier sets these itself, or they are for the programs that install packages.
 _NOT_FOR_A_TIER = re.compile(
     r"PATH|HOME|TMPDIR|VIRTUAL_ENV|(UV|PIP|POETRY|PDM|HATCH|TOX)_\w+|TOXENV"
@@ -206,8 +212,11 @@ class _Draft:
             self.python = self.choices[0]
         tier: Raw = {"description": f"The tests that `{found.line}` runs"}
         if found.kind is Kind.UNITTEST:  # xmlrunner is unittest's own program, with a JUnit report
-            tier["command"] = ["python", "-m", "xmlrunner", *found.arguments]
-            tier["command"].append(f"--output-file={_JUNIT}")
+            python = installed_interpreter(self.practice.version)
+            start = ["-m", "xmlrunner"]
+            if python and python.version == "3.12.1":
+                start = ["-c", _XMLRUNNER_ON_3_12_1]
+            tier["command"] = ["python", *start, *found.arguments, f"--output-file={_JUNIT}"]
             tier["junit"] = _JUNIT
             tier["python.deps.add"] = ["unittest-xml-reporting"]
         else:

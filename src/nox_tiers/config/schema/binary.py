@@ -69,11 +69,12 @@ class Binary(Table, frozen=True):
     stamp: Stamp | None = None
     """Text to replace in the build's copy of a file, so that the binary can name its commit."""
     env: Variables = {}
-    """Variables for the build."""
+    """Variables for the build. `{cache}` is a folder that is kept between builds."""
     tools: list[Tool] = []
-    """Programs of the host that the build needs."""
+    """Programs of the host that the build needs. The first word of `build` is added for you."""
     start_args: list[str] | None = None
-    """The arguments that prove that the binary starts; by default, `--version`."""
+    """Arguments with which the binary must exit 0. By default it gets `--version`, and a usage
+    error also counts as a start."""
     keychain: bool = False
     """Let the build and `sign` use the caller's macOS keychains."""
     sign: Command | dict[Literal[PlatformName, "linux", "darwin", "windows"], Command] | None = None

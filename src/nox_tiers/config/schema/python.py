@@ -19,11 +19,11 @@ class Python(Table, frozen=True):
     deps: list[str] = []
     """More requirement lines, such as `"six"`, `"-r tests.txt"` or `"-e ../lib"`."""
     kit: bool = False
-    """Install `nox_tiers.testing` too."""
+    """Install `nox_tiers.testing` too, which needs Python 3.11."""
     project: bool = True
     """Install the project itself, editable."""
     dependencies: bool = True
-    """Install the project's dependencies. `false` has an effect only with `project = false`."""
+    """To leave out the project's dependencies, set both this and `project` to `false`."""
     tox: Name | None = None
     """Install what this tox environment holds. `"py"` is the one for the tier's Python."""
     hatch: Name | None = None

@@ -1,5 +1,7 @@
 """The Python environment that tests or a build run in, made by uv and kept in the cache."""
 
+import os
+import shutil
 import tempfile
 from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager
@@ -125,7 +127,7 @@ class Maker:
         self._python = python
         self._interpreter = interpreter
         self._provide = provide
-        self.builds = Builds(tree, [interpreter, python.env])
+        self.builds = Builds(tree, [interpreter, python.env, _compilers()])
         # One that holds nothing from a folder is shared between projects.
         names_files = any(on_disk(tree.root, python.deps)) or python.tox or python.hatch
         is_own = names_files or (reads_project(python) and is_project(tree.root))
@@ -318,6 +320,12 @@ def ensure_environment(
         libraries=needed_libraries(interpreter, cache.remember),
         unapplied=held.unapplied,
     )
+
+
+def _compilers() -> list[tuple[int, int]]:
+    """Changes when a compiler that a backend may start is upgraded."""
+    found = filter(None, map(shutil.which, ("cc", "c++")))
+    return [(status.st_size, status.st_mtime_ns) for status in map(os.stat, found)]
 
 
 def _written(maker: Maker, held: Contents) -> dict[str, str]:
