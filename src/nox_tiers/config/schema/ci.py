@@ -50,8 +50,8 @@ class TierCi(Table, frozen=True):
     shards: Positive = 1
     """The number of jobs that share a pytest tier's tests."""
     needs: list[TierName] = []
-    """The tiers to wait for on the same platform, or elsewhere if they need no build. Any other is
-    replaced by its own `needs`."""
+    """The tiers to wait for on the same platform. One that runs only elsewhere counts if it needs
+    no build; otherwise the job waits for that tier's own `needs`."""
     permissions: Permissions = {}
     """What the job may do beyond reading the repository."""
     secrets: dict[Variable, Variable | bool] = {}
@@ -155,7 +155,6 @@ class Ci(Table, frozen=True):
 
 class Check(Table, frozen=True):
     allow_unselected: list[str] = []
-    """The folders, files, test ids, globs or markers whose tests need be in no tier that CI
-    runs."""
+    """The folders, files, test ids, globs or markers whose tests CI need not run."""
     covers: dict[TierName, str] = {}
     """For each tier, a marker expression. The tier must select every test that matches it."""
