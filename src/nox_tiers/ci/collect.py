@@ -10,7 +10,6 @@ import msgspec
 from nox_tiers.config.options import Options
 from nox_tiers.config.project import Project, Variant
 from nox_tiers.execute import sandboxed
-from nox_tiers.inside.probe.ids import lies_in
 from nox_tiers.plan import plan_for
 from nox_tiers.runners.base import Choice
 from nox_tiers.runners.pytest.runner import PytestRunner
@@ -82,9 +81,6 @@ def collect_tier(project: Project, variant: Variant) -> Tests:
 
 def with_settings(variant: Variant, **settings: object) -> Variant:
     return variant._replace(settings=msgspec.structs.replace(variant.settings, **settings))
-
-
-is_within = lies_in  # until init/ has switched
 
 
 def cause_of(report: str) -> str:
