@@ -225,7 +225,7 @@ jobs:
       - uses: ./.github/actions/tiers-setup # zizmor: ignore[self-repository]
         with:
           cache-packages: db85b027
-          cache-runtimes: codex+copilot+llm
+          cache-runtimes: codex@0.118.0+copilot+llm
       - name: Run runtime_smoke
         run: exec nox -s runtime_smoke
         env:
@@ -250,7 +250,7 @@ jobs:
       - uses: ./.github/actions/tiers-setup # zizmor: ignore[self-repository]
         with:
           cache-packages: f3c57ee0
-          cache-runtimes: codex+copilot+gemini+llm
+          cache-runtimes: codex@0.118.0+copilot+gemini+llm
           cache-repositories: 28fcf0a0
           cache-work: golden_offline-linux-x86_64
           binary: tiers-manual-binary-linux-x86_64
@@ -275,7 +275,7 @@ jobs:
       - uses: ./.github/actions/tiers-setup # zizmor: ignore[self-repository]
         with:
           cache-packages: f3c57ee0
-          cache-runtimes: codex+copilot+gemini+llm
+          cache-runtimes: codex@0.118.0+copilot+gemini+llm
           cache-repositories: 28fcf0a0
           cache-work: golden_offline-linux-arm64
           binary: tiers-manual-binary-linux-arm64
@@ -300,7 +300,7 @@ jobs:
       - uses: ./.github/actions/tiers-setup # zizmor: ignore[self-repository]
         with:
           cache-packages: f3c57ee0
-          cache-runtimes: codex+copilot+gemini+llm
+          cache-runtimes: codex@0.118.0+copilot+gemini+llm
           cache-repositories: 28fcf0a0
           cache-work: golden_offline-darwin-x86_64
           binary: tiers-manual-binary-darwin-x86_64
@@ -325,7 +325,7 @@ jobs:
       - uses: ./.github/actions/tiers-setup # zizmor: ignore[self-repository]
         with:
           cache-packages: f3c57ee0
-          cache-runtimes: codex+copilot+gemini+llm
+          cache-runtimes: codex@0.118.0+copilot+gemini+llm
           cache-repositories: 28fcf0a0
           cache-work: golden_offline-windows-x86_64
           binary: tiers-manual-binary-windows-x86_64
@@ -373,7 +373,7 @@ jobs:
       - uses: ./.github/actions/tiers-setup # zizmor: ignore[self-repository]
         with:
           cache-packages: db85b027
-          cache-runtimes: codex+copilot+llm
+          cache-runtimes: codex@0.118.0+copilot+llm
           binary: tiers-manual-binary-linux-x86_64
       - name: Run integration
         run: exec nox -s integration
@@ -398,7 +398,7 @@ jobs:
       - uses: ./.github/actions/tiers-setup # zizmor: ignore[self-repository]
         with:
           cache-packages: db85b027
-          cache-runtimes: codex+copilot+llm
+          cache-runtimes: codex@0.118.0+copilot+llm
           binary: tiers-manual-binary-linux-arm64
       - name: Run integration
         run: exec nox -s integration
@@ -423,7 +423,7 @@ jobs:
       - uses: ./.github/actions/tiers-setup # zizmor: ignore[self-repository]
         with:
           cache-packages: db85b027
-          cache-runtimes: codex+copilot+llm
+          cache-runtimes: codex@0.118.0+copilot+llm
           binary: tiers-manual-binary-darwin-x86_64
       - name: Run lifecycle_built
         run: exec nox -s lifecycle_built
@@ -448,7 +448,7 @@ jobs:
       - uses: ./.github/actions/tiers-setup # zizmor: ignore[self-repository]
         with:
           cache-packages: db85b027
-          cache-runtimes: codex+copilot+llm
+          cache-runtimes: codex@0.118.0+copilot+llm
           binary: tiers-manual-binary-windows-x86_64
       - name: Run lifecycle_built
         run: exec nox -s lifecycle_built
@@ -709,7 +709,7 @@ jobs:
       - uses: ./.github/actions/tiers-setup # zizmor: ignore[self-repository]
         with:
           cache-packages: fe7e6fed
-          cache-runtimes: codex+copilot+gemini+llm
+          cache-runtimes: codex@0.118.0+copilot+gemini+llm
           cache-repositories: 28fcf0a0
           cache-binaries: apm
       - run: exec nox -s build -- --any-stamp

@@ -104,7 +104,7 @@ jobs:
       - uses: ./.github/actions/tiers-setup # zizmor: ignore[self-repository]
         with:
           cache-packages: f3c57ee0
-          cache-runtimes: codex+copilot+gemini+llm
+          cache-runtimes: codex@0.118.0+copilot+gemini+llm
           cache-repositories: 28fcf0a0
           cache-work: golden_offline
           binary: tiers-merge_group-binary-linux-x86_64
@@ -136,7 +136,7 @@ jobs:
       - uses: ./.github/actions/tiers-setup # zizmor: ignore[self-repository]
         with:
           cache-packages: db85b027
-          cache-runtimes: codex+copilot+llm
+          cache-runtimes: codex@0.118.0+copilot+llm
           cache-repositories: 3cb970c3
           cache-work: integration_sealed
           binary: tiers-merge_group-binary-linux-x86_64
@@ -162,7 +162,7 @@ jobs:
       - uses: ./.github/actions/tiers-setup # zizmor: ignore[self-repository]
         with:
           cache-packages: db85b027
-          cache-runtimes: codex+copilot+llm
+          cache-runtimes: codex@0.118.0+copilot+llm
           binary: tiers-merge_group-binary-linux-x86_64
       - name: Run integration_network
         run: exec nox -s integration_network

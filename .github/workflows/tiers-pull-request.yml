@@ -90,7 +90,7 @@ jobs:
       - uses: ./.github/actions/tiers-setup # zizmor: ignore[self-repository]
         with:
           cache-packages: db85b027
-          cache-runtimes: codex+copilot+llm
+          cache-runtimes: codex@0.118.0+copilot+llm
           cache-repositories: 3cb970c3
           cache-work: integration_sealed
           binary: tiers-pull_request-binary-linux-x86_64

@@ -246,7 +246,7 @@ jobs:
       - uses: ./.github/actions/tiers-setup # zizmor: ignore[self-repository]
         with:
           cache-packages: db85b027
-          cache-runtimes: codex+copilot+llm
+          cache-runtimes: codex@0.118.0+copilot+llm
       - name: Run runtime_smoke
         run: exec nox -s runtime_smoke
         env:

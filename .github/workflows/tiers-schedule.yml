@@ -226,7 +226,7 @@ jobs:
       - uses: ./.github/actions/tiers-setup # zizmor: ignore[self-repository]
         with:
           cache-packages: db85b027
-          cache-runtimes: codex+copilot+llm
+          cache-runtimes: codex@0.118.0+copilot+llm
       - name: Run runtime_smoke
         run: exec nox -s runtime_smoke
         env:
@@ -251,7 +251,7 @@ jobs:
       - uses: ./.github/actions/tiers-setup # zizmor: ignore[self-repository]
         with:
           cache-packages: f3c57ee0
-          cache-runtimes: codex+copilot+gemini+llm
+          cache-runtimes: codex@0.118.0+copilot+gemini+llm
           cache-repositories: 28fcf0a0
           cache-work: golden_offline-linux-x86_64
           binary: tiers-schedule-binary-linux-x86_64
@@ -276,7 +276,7 @@ jobs:
       - uses: ./.github/actions/tiers-setup # zizmor: ignore[self-repository]
         with:
           cache-packages: f3c57ee0
-          cache-runtimes: codex+copilot+gemini+llm
+          cache-runtimes: codex@0.118.0+copilot+gemini+llm
           cache-repositories: 28fcf0a0
           cache-work: golden_offline-linux-arm64
           binary: tiers-schedule-binary-linux-arm64
@@ -301,7 +301,7 @@ jobs:
       - uses: ./.github/actions/tiers-setup # zizmor: ignore[self-repository]
         with:
           cache-packages: f3c57ee0
-          cache-runtimes: codex+copilot+gemini+llm
+          cache-runtimes: codex@0.118.0+copilot+gemini+llm
           cache-repositories: 28fcf0a0
           cache-work: golden_offline-darwin-x86_64
           binary: tiers-schedule-binary-darwin-x86_64
@@ -326,7 +326,7 @@ jobs:
       - uses: ./.github/actions/tiers-setup # zizmor: ignore[self-repository]
         with:
           cache-packages: f3c57ee0
-          cache-runtimes: codex+copilot+gemini+llm
+          cache-runtimes: codex@0.118.0+copilot+gemini+llm
           cache-repositories: 28fcf0a0
           cache-work: golden_offline-windows-x86_64
           binary: tiers-schedule-binary-windows-x86_64
@@ -374,7 +374,7 @@ jobs:
       - uses: ./.github/actions/tiers-setup # zizmor: ignore[self-repository]
         with:
           cache-packages: db85b027
-          cache-runtimes: codex+copilot+llm
+          cache-runtimes: codex@0.118.0+copilot+llm
           binary: tiers-schedule-binary-linux-x86_64
       - name: Run integration
         run: exec nox -s integration
@@ -399,7 +399,7 @@ jobs:
       - uses: ./.github/actions/tiers-setup # zizmor: ignore[self-repository]
         with:
           cache-packages: db85b027
-          cache-runtimes: codex+copilot+llm
+          cache-runtimes: codex@0.118.0+copilot+llm
           binary: tiers-schedule-binary-linux-arm64
       - name: Run integration
         run: exec nox -s integration
@@ -424,7 +424,7 @@ jobs:
       - uses: ./.github/actions/tiers-setup # zizmor: ignore[self-repository]
         with:
           cache-packages: db85b027
-          cache-runtimes: codex+copilot+llm
+          cache-runtimes: codex@0.118.0+copilot+llm
           binary: tiers-schedule-binary-darwin-x86_64
       - name: Run lifecycle_built
         run: exec nox -s lifecycle_built
@@ -449,7 +449,7 @@ jobs:
       - uses: ./.github/actions/tiers-setup # zizmor: ignore[self-repository]
         with:
           cache-packages: db85b027
-          cache-runtimes: codex+copilot+llm
+          cache-runtimes: codex@0.118.0+copilot+llm
           binary: tiers-schedule-binary-windows-x86_64
       - name: Run lifecycle_built
         run: exec nox -s lifecycle_built
@@ -710,7 +710,7 @@ jobs:
       - uses: ./.github/actions/tiers-setup # zizmor: ignore[self-repository]
         with:
           cache-packages: fe7e6fed
-          cache-runtimes: codex+copilot+gemini+llm
+          cache-runtimes: codex@0.118.0+copilot+gemini+llm
           cache-repositories: 28fcf0a0
           cache-binaries: apm
       - run: exec nox -s build -- --any-stamp
