@@ -50,7 +50,11 @@ class Events:
         self._environ = os.environ
         self._outer_test = os.environ.get("PYTEST_CURRENT_TEST")
         self._hinted: dict[tuple[str, ...], str | None] = {}
+        self._folders: dict[str, str] = {}
+        # Whether an import has nothing to tell beyond its file.
+        self._is_plain = not log.settings["all_callers"] and (not calls or calls.sees_functions)
         run = log.settings["run"]
+        self._run = run + sep
         self._home = join(run, "home") if run else None  # a worker's is home-gw0
         self._ignored = (*INSTALLED, "/proc/", "/sys/", "/dev/", log.folder)
         for folder in (run, sys.pycache_prefix):
@@ -86,10 +90,25 @@ class Events:
         }
         guarded = self.guarded
 
-        # Python calls this for every event, and most are not for us.
+        ignored = self._ignored
+        quiet = tuple(prefix for prefix in ignored if prefix != self._run)  # but not the home
+        noted = self._log.noted
+
+        # Python calls this for every event. Most are not for us, or come from importing.
         def hook(event: str, arguments: tuple[Any, ...]) -> None:
-            if event in handlers:
-                guarded(handlers[event], arguments)
+            if event not in handlers:
+                return
+            if event == "exec":
+                file = getattr(arguments[0], "co_filename", "<")
+                if file.startswith(ignored) or (self._is_plain and ("imported", file) in noted):
+                    return
+            elif event == "open":
+                file = arguments[0]
+                if type(file) is str and file.startswith(quiet) and ".." not in file:
+                    return
+            elif event == "import" and not arguments[1]:
+                return
+            guarded(handlers[event], arguments)
 
         for name in ("stat", "lstat", "access", "readlink"):
             _Looking(self, os, name)
@@ -139,8 +158,6 @@ class Events:
                 self._log.write(*fields, repr(Real.time()))
 
     def _opened(self, path: Any, mode: str | None, flags: int) -> None:
-        if type(path) is str and path.startswith(self._log.folder):
-            return
         if mode is None and _getframe(3).f_code is _Opening.__call__.__code__:
             return  # that has seen the folder which the path starts from
         self.opened_at(path, flags, None)
@@ -238,9 +255,10 @@ class Events:
         find_spec = FileFinder.find_spec
 
         def find_and_note(finder: Any, fullname: str, target: Any = None) -> Any:
-            if not (finder.path + sep).startswith(self._ignored):
-                self.guarded(self._sought, (finder.path, fullname))
-            return find_spec(finder, fullname, target)
+            spec = find_spec(finder, fullname, target)
+            if self._folders.get(finder.path) != "":
+                self.guarded(self._sought, (finder.path, fullname, spec))
+            return spec
 
         def note_missing_folder(path: str) -> Any:
             self.guarded(self._entered, (path,))
@@ -249,10 +267,18 @@ class Events:
         FileFinder.find_spec = find_and_note  # type: ignore[method-assign, assignment]
         sys.path_hooks.append(note_missing_folder)
 
-    def _sought(self, folder: str, module: str) -> None:
-        name = self._name(folder + sep + module.rpartition(".")[2])
-        if name:
-            self._log.note("sought", name)
+    def _sought(self, folder: str, module: str, spec: Any) -> None:
+        if folder not in self._folders:
+            self._folders[folder] = self._name(folder)
+        name = self._folders[folder]
+        if not name:
+            return
+        sought = ("sought", name + sep + module.rpartition(".")[2])
+        file = spec and spec.origin
+        if file and name == folder and self._is_plain and file.endswith(".py"):
+            self._log.note_both(sought, ("imported", file))  # as it is about to be
+        else:
+            self._log.note(*sought)
 
     def _executed(self, code: CodeType) -> None:
         name = self._name(getattr(code, "co_filename", "<"))

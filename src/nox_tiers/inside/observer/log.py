@@ -61,6 +61,12 @@ class Log:
             self.noted.add(fields)
             self.write(*fields)
 
+    def note_both(self, first: tuple[str, str], second: tuple[str, str]) -> None:
+        """In one write, since every import has two facts."""
+        if second not in self.noted:
+            self.noted.add(second)
+            self.write(first[0], first[1] + END_OF_FACT + second[0], second[1])
+
     def write(self, *fields: str) -> None:
         text = BETWEEN_FIELDS.join(fields) + END_OF_FACT
         if self.held:
