@@ -4,6 +4,8 @@ import json
 
 import pytest
 
+from nox_tiers.system.platforms import usable_cores
+
 TESTS = """
     import pytest
     @pytest.mark.parametrize("n", range(7))
@@ -77,3 +79,11 @@ def test_failed_reruns_the_failures_and_collects_only_their_files(project):
     assert (ran(project), project.report()["partial"]) == (["test_bad"], True)
     assert not (project.root / "collected").exists()
     assert "no test failed" in project.tiers("run", "t", "--failed", code=2)
+
+
+@pytest.mark.slow
+def test_bytecode_is_made_on_all_cores_only_where_it_is_missing(project):
+    project.pytest_tier("def test_it(): pass", "workers = 2")
+    assert ("Making bytecode" in project.tiers("run", "t")) == (usable_cores() > 1)
+    project.config('[tier.t]\npaths = ["tests/test_it.py"]\nworkers = 2')
+    assert "Making bytecode" not in project.tiers("run", "t")

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from nox_tiers.config.schema.base import seconds
+from nox_tiers.inside.probe.ids import lies_in
 from nox_tiers.runners.base import Choice
 from nox_tiers.runners.pytest import durations
 from nox_tiers.runners.pytest.arguments import CommandLine
@@ -79,13 +80,17 @@ def only_collecting(box: Sandbox) -> Sequence[str]:
 
 def warm_bytecode(box: Sandbox, line: CommandLine, deadline: float | None) -> Ending:
     """Once for a tier, share out the rewriting of its files, which each worker would repeat."""
-    plan, environment = box.plan, box.prepared.environment
+    plan = box.plan
+    environment = box.prepared.environment
     parts = min(line.workers, plan.cores)
     if parts < 2 or not plan.settings.paths or not environment:
         return Ending(0)
     key = digest_of(plan.settings.paths, environment.version)[:12]
     done = bytecode_of(plan.root, box.prepared.bytecode) / f"warm-{key}"
     if done.exists():
+        return Ending(0)
+    if _is_mostly_rewritten(box, plan.settings.paths):  # by another tier, or in another worktree
+        write_atomically(done, b"")
         return Ending(0)
     box.supervisor.output.say(f"Making bytecode on {parts} cores")
     pids = []
@@ -101,6 +106,18 @@ def warm_bytecode(box: Sandbox, line: CommandLine, deadline: float | None) -> En
             return ending
     write_atomically(done, b"")
     return Ending(0)
+
+
+def _is_mostly_rewritten(box: Sandbox, paths: Sequence[str]) -> bool:
+    mirror = bytecode_of(box.plan.root, box.prepared.bytecode)
+    rewritten = set()
+    for file in mirror.rglob("*-pytest-*.pyc"):
+        rewritten.add(file.with_name(f"{file.name.partition('.')[0]}.py"))
+    is_rewritten = []
+    for name in box.prepared.tree.names:
+        if name.endswith(".py") and any(lies_in(name, path) for path in paths):
+            is_rewritten.append(mirror / name in rewritten)
+    return sum(is_rewritten) > len(is_rewritten) / 2
 
 
 def wall_clock(deadline: float | None) -> float | None:
