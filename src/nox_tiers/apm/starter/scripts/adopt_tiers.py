@@ -78,9 +78,9 @@ def test_only_a_draft_may_have_provisional_baselines() -> None:
     for path in (GITHUB / "workflows").glob("*.yml"):
         assert name not in path.read_text(encoding="utf-8")
     steps = load_workflow(GITHUB / "actions" / "tiers-setup" / "action.yml")["runs"]["steps"]
-    assert [step.get("if") for step in steps if name in str(step)] == [
-        "github.event_name == 'pull_request' && github.event.pull_request.draft"
-    ]
+    [condition] = [step.get("if", "") for step in steps if name in str(step)]
+    assert "github.event_name == 'pull_request' && github.event.pull_request.draft" in condition
+    assert "||" not in condition
 '''
 ACTION_CHECK = """\
 name: The release, through apm-action
@@ -223,7 +223,7 @@ def step_2() -> None:
     replace(TOPOLOGY, "ratchets_remain_non_required", "ratchets_lie_in_their_folders")
     replace(
         TOPOLOGY,
-        rf'(?s){lifecycle}(\(\) -> None:\n) +""".*?"""\n',
+        rf'(?s){lifecycle}(\(\) -> None:\n) +""".*?"""\n+',
         r"test_lifecycle_smoke_is_required\1",
     )
     edits["tests/unit/test_tiers_workflow_contract.py"] = GUARDS
