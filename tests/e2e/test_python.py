@@ -98,7 +98,8 @@ def test_a_requirements_file_is_an_input(app):
 
 def test_what_a_test_did_to_its_environment_does_not_reach_the_next_run(app):
     app.write("spoil.py", "import dep; open(dep.__file__, 'w').write('VERSION = 666')")
-    app.config(f'python.extras = ["dev"]\n{WHICH}[tier.spoil]\ncommand = ["python", "spoil.py"]')
+    spoil = 'command = ["python", "spoil.py"]\nread-only-host = false'
+    app.config(f'python.extras = ["dev"]\n{WHICH}[tier.spoil]\n{spoil}')
     app.tiers("run", "spoil")
     assert "dep 1" in app.tiers("run", "t")
 
