@@ -14,6 +14,7 @@ from nox_tiers.provision.binary.target import Target
 from nox_tiers.system import console, platforms
 from nox_tiers.system.errors import PrerequisiteError, UsageError
 from nox_tiers.system.interrupts import handling_interrupts
+from nox_tiers.system.network import passwords_in
 
 parser = command_parser("build")
 parser.add_argument(
@@ -59,7 +60,7 @@ def main(words: list[str]) -> int:
 def _signing(binary: Binary, names: Iterable[str], *, required: bool) -> Signing | None:
     # Taken out of our own variables, so that no other program can inherit them.
     secrets = {name: os.environ.pop(name, "") for name in names}
-    console.hide(secrets)
+    console.hide(passwords_in(os.environ) | secrets)
     command = binary.sign_command(platforms.current().name)
     if not command:
         return None

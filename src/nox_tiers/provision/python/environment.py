@@ -157,9 +157,6 @@ class Maker:
                     remove(folder)
                     held, _ = self._install(folder)
             additions.copy_additions(folder, kit=self._python.kit)
-            if "pytest" in self._provide:
-                libraries = needed_libraries(self._interpreter, self._cache.remember)
-                additions.compile_pytest(folder, self._cache.work_folder("bytecode"), libraries)
         return self._notes(held, folder)
 
     def update(self, entry: Entry) -> dict[str, str] | None:
