@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 
 _COLOURS = {"red": 31, "green": 32, "yellow": 33}
 _lock = threading.RLock()
+_hidden: dict[str, str] = {}
 _masker = Masker({})
 _lost_output: list[OSError] = []
 _progress: "Progress | None" = None
@@ -37,9 +38,13 @@ def require_output() -> None:
 
 
 def hide(secrets: Mapping[str, str]) -> None:
-    """Mask these values in every later message."""
+    """Mask these values too, in every later message."""
     global _masker
-    _masker = Masker(secrets)
+    for name, value in secrets.items():
+        if _hidden.get(name, value) != value:  # as for a canary, when one command makes two runs
+            _hidden[f"{name} {len(_hidden)}"] = _hidden[name]
+        _hidden[name] = value
+    _masker = Masker(dict(_hidden))
 
 
 def relay(data: bytes) -> None:
