@@ -1,15 +1,10 @@
 """What nox-tiers puts into an environment beside the project's own packages."""
 
 import shutil
-import tempfile
-from collections.abc import Mapping
 from pathlib import Path
 
 from nox_tiers.provision.python.distributions import site_packages, versions_in
-from nox_tiers.provision.python.uv import program_in
-from nox_tiers.system import process
 from nox_tiers.system.files import digest_of, sha256_of, walk
-from nox_tiers.system.home import make_home
 from nox_tiers.system.package import FOLDER, INSIDE, VERSION
 from nox_tiers.system.platforms import WINDOWS
 
@@ -49,12 +44,3 @@ def copy_additions(folder: Path, *, kit: bool) -> None:
         info.mkdir()
         metadata = f"Metadata-Version: 2.1\nName: nox-tiers\nVersion: {VERSION}\n"
         (info / "METADATA").write_text(metadata, encoding="utf-8")
-
-
-def compile_pytest(folder: Path, bytecode: Path, variables: Mapping[str, str]) -> None:
-    """Start pytest once on nothing, or its bytecode would be made on the first tier's clock."""
-    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
-        env = make_home(Path(scratch), Path(scratch)) | {"PYTHONPYCACHEPREFIX": str(bytecode)}
-        Path(scratch, "pytest.ini").touch()
-        command = [str(program_in(folder, "pytest")), "-p", PROBE, "--junitxml=junit.xml"]
-        process.run(command, env={**env, **variables}, cwd=Path(scratch), timeout=120)
