@@ -49,8 +49,11 @@ class Hosts(msgspec.Struct, frozen=True):
 
 class Program(msgspec.Struct, frozen=True):
     name: str
+    """The program's name."""
     starts: int
+    """How often the tests started it."""
     cpu_seconds: float
+    """The CPU time of all its starts."""
 
 
 class Report(msgspec.Struct, frozen=True, kw_only=True):
