@@ -1,5 +1,6 @@
 """Reading what an environment holds."""
 
+import csv
 import json
 import os
 from collections.abc import Container, Iterator, Mapping
@@ -16,7 +17,7 @@ if TYPE_CHECKING:
 
 _RESOLVED_BY = ("Requires-Dist", "Requires-Python", "Provides-Extra")
 # These tell when and how a package was installed, and not what it is.
-_OF_THE_INSTALL = ("uv_cache.json", "uv_build.json", "REQUESTED", "direct_url.json", "RECORD")
+_OF_THE_INSTALL = ("/uv_cache.json", "/uv_build.json", "/REQUESTED", "/direct_url.json", "/RECORD")
 
 
 class LocalPackage(NamedTuple):
@@ -56,9 +57,13 @@ def distributions_in(environment: Path) -> Iterator["Distribution"]:
 
 
 def declared_in(environment: Path) -> dict[str, Declared]:
+    from email import message_from_string  # late: not on a warm run
+
     found = {}
     for distribution in distributions_in(environment):
-        metadata = distribution.metadata
+        # `distribution.metadata` also parses the README below the headers, which is slow.
+        headers = (distribution.read_text("METADATA") or "").partition("\n\n")[0]
+        metadata = message_from_string(headers)
         demands = []
         for header in _RESOLVED_BY:
             demands += [f"{header}: {value}" for value in metadata.get_all(header, [])]
@@ -135,16 +140,19 @@ def file_digests(distribution: "Distribution", environment: Path, root: Path) ->
     if package:  # an editable install names its folder
         places[package.source] = _name_from(root, package.folder)
     digests = {}
-    for file in distribution.files or []:
-        if file.name in _OF_THE_INSTALL and file.parent.suffix == ".dist-info":
+    record = distribution.read_text("RECORD") or ""
+    # `distribution.files` looks at each file on disk, which takes seconds in a large environment.
+    for name, recorded, _ in filter(None, csv.reader(record.splitlines())):
+        if name.endswith(_OF_THE_INSTALL) and ".dist-info/" in name:
             continue
-        if file.parts[0] == ".." or (package and package.editable):
-            content = file.read_binary().decode("utf-8", "surrogateescape")
-            for place, short in places.items():
-                content = content.replace(place, short).replace(repr(place)[1:-1], short)
-            digests[str(file)] = digest_of(content)
-        else:
-            digests[str(file)] = file.hash.value if file.hash else ""
+        digests[name] = recorded
+        if name.startswith("..") or (package and package.editable):
+            with ignoring(FileNotFoundError):  # another package's install may have removed it
+                content = Path(str(distribution.locate_file(name))).read_bytes()
+                text = content.decode("utf-8", "surrogateescape")
+                for place, short in places.items():
+                    text = text.replace(place, short).replace(repr(place)[1:-1], short)
+                digests[name] = digest_of(text)
     return digests
 
 
