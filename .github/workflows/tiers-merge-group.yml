@@ -115,6 +115,28 @@ jobs:
         with:
           name: tiers-merge_group-evidence-golden_offline-attempt-${{ github.run_attempt }}
 
+  agents:
+    needs:
+      - tiers-build
+    runs-on: ubuntu-24.04
+    timeout-minutes: 30
+    steps:
+      - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
+        with:
+          persist-credentials: false
+      - uses: ./.github/actions/tiers-setup # zizmor: ignore[self-repository]
+        with:
+          cache-packages: f3c57ee0
+          cache-runtimes: claude+codex+copilot+gemini+opencode
+          cache-work: agents
+          binary: tiers-merge_group-binary-linux-x86_64
+      - name: Run agents
+        run: exec nox -s agents
+      - if: always()
+        uses: ./.github/actions/tiers-upload # zizmor: ignore[self-repository]
+        with:
+          name: tiers-merge_group-evidence-agents-attempt-${{ github.run_attempt }}
+
   integration_sealed:
     name: integration_sealed (linux-x86_64, ${{ matrix.shard }}/4)
     needs:
@@ -307,6 +329,7 @@ jobs:
       - lifecycle_smoke
       - core_smoke
       - golden_offline
+      - agents
       - integration_sealed
       - integration_network
       - release_validation

@@ -337,6 +337,31 @@ jobs:
         with:
           name: tiers-schedule-evidence-golden_offline-windows-x86_64-attempt-${{ github.run_attempt }}
 
+  latest_runtimes:
+    needs:
+      - tiers-build-linux-x86_64
+    if: ${{ !cancelled() && needs.tiers-build-linux-x86_64.result == 'success' }}
+    continue-on-error: true
+    runs-on: ubuntu-24.04
+    timeout-minutes: 35
+    steps:
+      - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
+        with:
+          persist-credentials: false
+      - uses: ./.github/actions/tiers-setup # zizmor: ignore[self-repository]
+        with:
+          cache-packages: f3c57ee0
+          cache-runtimes: claude@latest+codex@latest+copilot@latest+gemini@latest+llm@latest+opencode@latest
+          cache-repositories: 28fcf0a0
+          cache-work: latest_runtimes
+          binary: tiers-schedule-binary-linux-x86_64
+      - name: Run latest_runtimes
+        run: exec nox -s latest_runtimes
+      - if: always()
+        uses: ./.github/actions/tiers-upload # zizmor: ignore[self-repository]
+        with:
+          name: tiers-schedule-evidence-latest_runtimes-attempt-${{ github.run_attempt }}
+
   live_hero:
     needs:
       - tiers-build-linux-x86_64
@@ -767,6 +792,7 @@ jobs:
       - golden_offline-linux-arm64
       - golden_offline-darwin-x86_64
       - golden_offline-windows-x86_64
+      - latest_runtimes
       - live_hero
       - integration-linux-x86_64
       - integration-linux-arm64
