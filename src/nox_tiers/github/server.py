@@ -10,7 +10,7 @@ from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
-from werkzeug.exceptions import HTTPException
+from werkzeug.exceptions import HTTPException, MethodNotAllowed, NotFound
 from werkzeug.serving import ThreadedWSGIServer, WSGIRequestHandler
 from werkzeug.wrappers import Response
 
@@ -47,6 +47,8 @@ class Server(ThreadedWSGIServer):
             response = _error(call, Refusal(500, f"nox-tiers' github service failed: {error}"))
         if host == API:
             _add_rate_limit(call, response, fault)
+        elif response.status_code == 429 and fault:
+            response.headers["Retry-After"] = str(fault.seconds)
         if is_recorded:
             self._record(call, url, response)
         body = response(call.environ, start_response)
@@ -66,10 +68,12 @@ class Server(ThreadedWSGIServer):
             is_write = call.host == API and call.method not in _READS
             with self.state.lock if is_write else nullcontext():
                 answer = handler(call, **parts)
-        except (HTTPException, NotImplementedError):
+        except (NotFound, MethodNotAllowed, NotImplementedError):
             unserved = f"{call.method} {call.base_url} is not served"
             self.state.note(f"{unserved}, and got 501")
             raise Refusal(501, f"{unserved} by nox-tiers' github service.") from None
+        except HTTPException as error:  # such as a range beyond an asset's end
+            raise Refusal(error.code or 400, error.name) from None
         response = answer if isinstance(answer, Response) else as_json(answer)
         if call.method in _READS and response.status_code == 200 and call.host != ASSETS:
             if not response.is_streamed:

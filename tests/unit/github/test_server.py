@@ -155,6 +155,9 @@ def test_the_latest_release_is_no_pre_release(service, tool, tmp_path):
 
     assert service.download(latest, token=None).body == b"new binary"
     assert [each["name"] for each in service.ask(f"{TOOL}/tags").json()][1:] == ["v1.1", "v1.0"]
+    stored = service.ask(latest.replace("latest/download", "download/v1.1")).headers["Location"]
+    assert service.ask(stored, Range="bytes=4-").body == b"binary"
+    assert service.ask(stored, Range="bytes=99-").status == 416
     with pytest.raises(UsageError, match="already_exists"):
         tool.release("v1.0")
 
