@@ -12,6 +12,6 @@ RAW = "raw.githubusercontent.com"
 ASSETS = "release-assets.githubusercontent.com"
 HOSTS = (WEB, API, UPLOADS, ARCHIVES, RAW, ASSETS)
 
-TOKEN = "ghp_made_up_by_nox_tiers"
+TOKEN = "github_pat_made_up_by_nox_tiers"  # copilot refuses the classic form, ghp_
 URL_VARIABLE = "TIERS_GITHUB_URL"
 KIT_HEADER = "X-Tiers-Kit"  # marks the test kit's own requests, which get no record and no fault
