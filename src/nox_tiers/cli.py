@@ -1,7 +1,9 @@
 # PYTHON_ARGCOMPLETE_OK
 """The `tiers` command: parse, call, exit."""
 
+import atexit
 import contextlib
+import gc
 import importlib
 import os
 import sys
@@ -16,6 +18,8 @@ from nox_tiers.system.interrupts import handling_interrupts
 from nox_tiers.system.network import passwords_in
 from nox_tiers.system.package import VERSION
 
+_OBJECTS_BETWEEN_COLLECTIONS = 50_000
+
 
 def main(arguments: Sequence[str] | None = None) -> int:
     name, *words = (sys.argv[1:] if arguments is None else arguments) or ["--help"]
@@ -24,6 +28,10 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 def guarded(action: Callable[[], int], *, as_json: bool = False) -> int:
     """The action's exit code. An error becomes one message and its code."""
+    # Importing makes many objects and little garbage, so collecting it would slow every start.
+    gc.freeze()
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+    atexit.register(gc.freeze)
     console.hide(passwords_in(os.environ))
     output = contextlib.redirect_stdout(sys.stderr) if as_json else contextlib.nullcontext()
     try:

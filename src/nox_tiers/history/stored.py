@@ -11,7 +11,6 @@ from nox_tiers.config.options import Shard
 from nox_tiers.config.project import Variant
 from nox_tiers.config.schema.tier import Row
 from nox_tiers.history.report import Report
-from nox_tiers.provision.archive import SUFFIXES, unpack
 from nox_tiers.system.errors import PrerequisiteError, TiersError, UsageError
 from nox_tiers.system.records import read_record
 
@@ -60,7 +59,8 @@ class Stored(NamedTuple):
 
 def find_runs(folder: Path) -> tuple[list[Run], dict[Path, str]]:
     """Every run below `folder`, and what is wrong with each report that cannot be read."""
-    runs, unreadable = [], {}
+    runs = []
+    unreadable = {}
     for place in _run_folders(folder):
         if (place / "report.json").exists():
             try:
@@ -101,6 +101,8 @@ def missing_shards(runs: Iterable[Run]) -> Iterator[str]:
 
 
 def _folder_for(path: Path, unpacked: Path) -> Path:
+    from nox_tiers.provision.archive import SUFFIXES, unpack  # late: tarfile is slow to import
+
     if path.is_dir():
         return path
     if not path.exists():
