@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from nox_tiers.config.merge import Raw
-from nox_tiers.init.installs import Installs
+from nox_tiers.init.installs import EDITABLE, Installs
 from nox_tiers.inputs.tree import unignored
 from nox_tiers.provision.python import tox_hatch
 from nox_tiers.provision.python.packaging_tools import PackagingTools
@@ -68,7 +68,7 @@ class Follower:
         self.failures: list[str] = []
         self.commands: list[str] = []
         """Those that neither install packages nor run tests that we can carry over."""
-        self.settings = self._installs.unknown
+        self.settings = self._installs.left_out
 
     def follow(self, script: str, variables: Mapping[str, str] = {}) -> None:
         self._script(script, _Shell(dict(variables)))
@@ -254,6 +254,7 @@ class Follower:
         others = [each for each in names if each != name and not re.fullmatch(r"py\d*", each)]
         if others:
             self.settings.append(f"tox's other environments: {', '.join(others)}")
+        self.settings.append(EDITABLE)
         self._enter({"tox": name}, found, ["commands"], shell)
         return True
 

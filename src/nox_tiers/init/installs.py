@@ -15,6 +15,7 @@ from nox_tiers.provision.python.project import (
     uv_settings,
 )
 
+EDITABLE = "the way the project is installed: a tier installs it editable"
 # Tests need none of these: a tier installs and runs them without.
 _INSTALLERS = re.compile(r"(pip|wheel|uv|poetry|pdm|pipenv|hatch|tox|nox)(-[\w-]+)?($|[^\w-])")
 _LISTS = {
@@ -49,8 +50,8 @@ class Installs:
         self._groups: list[str] = []
         self._deps: list[str] = []
         self._variables: dict[str, str] = {}
-        self.unknown: list[str] = []
-        """The options whose meaning we do not know."""
+        self.left_out: list[str] = []
+        """What the commands do and `python` does not say, in words."""
 
     @property
     def python(self) -> Raw:
@@ -125,7 +126,7 @@ class Installs:
         positional = []
         for before, word in zip(["", *rest], rest, strict=False):
             if word.startswith("-"):
-                self.unknown.append(f"{tool}'s option {word.partition('=')[0]}")
+                self.left_out.append(f"{tool}'s option {word.partition('=')[0]}")
             elif not before.startswith(("-i", "-f", "--index", "--extra-index", "--find-links")):
                 positional.append(word)
         self._deps += [f"-r {file}" for file in given.requirements if self._exists(file)]
@@ -140,13 +141,15 @@ class Installs:
 
     def _exists(self, file: str) -> bool:
         if not (self._root / file).is_file():
-            self.unknown.append(f"the requirements in {file}, which is not in the project")
+            self.left_out.append(f"the requirements in {file}, which is not in the project")
         return (self._root / file).is_file()
 
     def _add(self, requirement: str, option: str) -> None:
         name, _, extras = requirement.removesuffix("]").partition("[")
         if name.rstrip("/") in (".", str(self._root)) or name.startswith(("dist/", "./dist/")):
             self._extras += _split([extras])
+            if not option:
+                self.left_out.append(EDITABLE)
             if not is_packaged(self._root):  # or a tier installs it anyway
                 self._deps.append("-e .")
         elif requirement and not _INSTALLERS.match(requirement):

@@ -11,6 +11,7 @@ from nox_tiers.provision.python.packaging_tools import PackagingTools
 PYPROJECT = """
 project = { name = "plum", optional-dependencies = { a = [], b = [] } }
 dependency-groups = { dev = [], test = [] }
+build-system.requires = []
 tool.pdm.scripts.check = "pytest -x {args}"
 """
 
