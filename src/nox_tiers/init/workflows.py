@@ -102,7 +102,8 @@ def jobs_in(root: Path, failures: list[str]) -> list[Job]:
     jobs = []
     for file in sorted((root / ".github" / "workflows").glob("*.y*ml")):
         try:
-            workflow = YAML(typ="base").load(file.read_bytes())
+            # GitHub accepts a tab after a colon, and this parser does not.
+            workflow = YAML(typ="base").load(file.read_bytes().replace(b"\t", b" "))
         except (YAMLError, OSError) as error:
             failures.append(f"{file.name} cannot be read: {' '.join(str(error).split())}")
             continue

@@ -3,7 +3,7 @@
 from nox_tiers.init.workflows import UNKNOWN, jobs_in
 
 WORKFLOW = """\
-on: [push]
+on: \t[push]
 env: {A: one}
 jobs:
   lint: {uses: ./other.yml}
