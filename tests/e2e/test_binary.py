@@ -288,3 +288,20 @@ def test_a_worktree_shares_a_build_unless_that_names_its_checkout(project):
         project.write(root / "word.sh", f"#!/bin/sh\necho tool of {root.name}")
         assert f"tool of {root.name}" in project.tiers("run", "t", cwd=root)
     assert used(project)[1] == "cache"
+
+
+def test_an_ignored_file_counts_for_a_command_and_its_own_output_does_not(project):
+    project.own_cache()
+    project.write("make.sh", 'cp local/word.sh "$1"; echo $$ > local/object.o')
+    project.write("local/word.sh", "#!/bin/sh\necho tool one")
+    project.write(".gitignore", "local/\ndist/")
+    project.config(
+        'binary = { name = "tool", build = ["sh", "make.sh", "{binary}"] }\n'
+        'tier.t = { binary = "built", command = ["tool"] }'
+    )
+    project.commit()
+    assert used(project) == ("one", "built")
+    assert used(project) == ("one", "cache")
+    project.tiers("build")
+    project.write("local/word.sh", "#!/bin/sh\necho tool two")
+    assert used(project) == ("two", "built")

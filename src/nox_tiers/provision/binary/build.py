@@ -37,11 +37,9 @@ def build(target: Target, stamp: str | None, folder: Path) -> Provenance:
     work = folder / "work"
     output = folder / "output"
     output.mkdir()
-    # A command with no stamp edits nothing of ours, and may need ignored files.
-    in_place = binary.build and not binary.stamp
     with _backends_kept_out(target):
         before = sources.digests(sources.inputs(_UNWATCHED) if binary.build else sources.names)
-        stage = target.root if in_place else _stage(target, work / "source", stamp)
+        stage = target.root if target.builds_in_place else _stage(target, work / "source", stamp)
     places = {
         "project": str(stage),
         "home": str(work / "home"),

@@ -45,13 +45,17 @@ class Built(NamedTuple):
 class _Listed(msgspec.Struct):
     key: str
     reads: Reads
+    ignored_before: str = ""
+    ignored_after: str = ""
+    """The build may write ignored files, and what it left there is no reason for another."""
 
 
 def ensure_binary(target: Target, *, again: bool = False, may_patch: bool = False) -> Built:
     with target.cache.holding("work", digest_of("building", target.key)) as scratch:
         index = _read_index(target)
+        ignored = target.ignored_state()
         if not again:
-            if found := _current(target, index):
+            if found := _current(target, index, ignored):
                 return found
             console.debug(f"no cached {target.binary.name}: {_why_missed(target, index)}")
             if may_patch and (found := _patched(target, index)):
@@ -60,7 +64,7 @@ def ensure_binary(target: Target, *, again: bool = False, may_patch: bool = Fals
             stamp = commit(target.root)
             provenance = build(target, stamp, draft)
             checkout = target.root if _names_checkout(draft / "bundle", target) else None
-            key = _key(target, provenance.reads, provenance.state, checkout)
+            key = _key(target, provenance.reads, provenance.state, ignored, checkout)
 
             def publish(folder: Path) -> dict[str, str]:
                 for path in list(draft.iterdir()):
@@ -74,15 +78,20 @@ def ensure_binary(target: Target, *, again: bool = False, may_patch: bool = Fals
 
             entry = target.cache.ensure(_KIND, key, publish, checkout=checkout, refill=True)
         others = [listed for listed in index if listed.key != key]
-        _write_index(target, [_Listed(key, provenance.reads), *others])
+        newest = _Listed(key, provenance.reads, ignored, target.ignored_state())
+        _write_index(target, [newest, *others])
         return Built(entry, provenance.reads)
 
 
-def _current(target: Target, index: list[_Listed]) -> Built | None:
-    for reads in dict.fromkeys(listed.reads for listed in index):
+def _current(target: Target, index: list[_Listed], ignored: str) -> Built | None:
+    candidates = []
+    for listed in index:
+        before = listed.ignored_before if listed.ignored_after == ignored else ignored
+        candidates.append((listed.reads, before))
+    for reads, before in dict.fromkeys(candidates):
         state = target.sources.state(reads)
         for checkout in (None, target.root):
-            if entry := target.cache.find(_KIND, _key(target, reads, state, checkout)):
+            if entry := target.cache.find(_KIND, _key(target, reads, state, before, checkout)):
                 return Built(entry, reads)
     return None
 
@@ -91,7 +100,7 @@ def _why_missed(target: Target, index: list[_Listed]) -> str:
     for _, earlier in _earlier_builds(target, index):
         differing = target.sources.state(earlier.reads).items() ^ earlier.state.items()
         names = sorted({name.lstrip("\0") for name, _ in differing})
-        return f"since the last build, these changed: {', '.join(names[:5])}"
+        return f"since the last build, these changed: {', '.join(names[:5]) or 'ignored files'}"
     return (
         f"none was built with this config ({target.settings[:8]}), Python and tools "
         f"({target.toolchain[:8]}) and packages ({target.packages.code[:8]})"
@@ -135,8 +144,10 @@ def _ensure_patch(target: Target, base: Entry, earlier: Provenance, state: dict[
     return target.cache.ensure(_KIND, key, fill, checkout=target.root, refill=True)
 
 
-def _key(target: Target, reads: Reads, state: dict[str, str], checkout: Path | None) -> str:
-    return digest_of(target.key, _encode(reads), state, checkout)
+def _key(
+    target: Target, reads: Reads, state: dict[str, str], ignored: str, checkout: Path | None
+) -> str:
+    return digest_of(target.key, _encode(reads), state, ignored, checkout)
 
 
 def _names_checkout(bundle: Path, target: Target) -> bool:

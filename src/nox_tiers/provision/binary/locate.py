@@ -161,7 +161,7 @@ def _from_dist(dist: Dist, target: Target, in_ci: bool) -> BinaryUsed:
         why = "it has no receipt, and is taken for a downloaded artifact"
     else:
         inputs = Sources(target.tree, binary).inputs(Reads(unseen=True))
-        changed, name = target.tree.newest_change(inputs)
+        changed, name = target.tree.newest_change([*inputs, *target.ignored_inputs()])
         if changed >= dist.executable.stat().st_mtime:
             raise _StaleError(f"it has no receipt, and {name} is newer")
         why = "it has no receipt, but is newer than every input"

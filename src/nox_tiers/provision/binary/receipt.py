@@ -66,7 +66,10 @@ def why_stale(receipt: Receipt, target: Target, bundle: str, in_ci: bool) -> str
 
 
 def _sources(target: Target, reads: Reads) -> str:
-    return digest_of(target.settings, target.packages.code, target.sources.state(reads))
+    state = target.sources.state(reads)
+    if ignored := target.ignored_state():
+        state["\0ignored"] = ignored
+    return digest_of(target.settings, target.packages.code, state)
 
 
 def _is_same_checkout(receipt: Receipt, target: Target, reads: Reads) -> bool:

@@ -12,7 +12,9 @@ import msgspec
 from nox_tiers.config.placeholders import names_in
 from nox_tiers.config.schema.binary import Binary
 from nox_tiers.config.schema.python import Python
-from nox_tiers.inputs.tree import Tree
+from nox_tiers.inputs.audit import is_our_stream
+from nox_tiers.inputs.scan import is_in_a_tool_cache, is_never_an_input, scan
+from nox_tiers.inputs.tree import Tree, is_worktree
 from nox_tiers.provision.binary import pyinstaller
 from nox_tiers.provision.binary.sources import Sources
 from nox_tiers.provision.python.distributions import distributions_in, file_digests
@@ -20,7 +22,7 @@ from nox_tiers.provision.python.environment import Environment, ensure_environme
 from nox_tiers.provision.python.interpreter import Interpreter, interpreter_for
 from nox_tiers.provision.tools import Tool, expose_tools, find_tool
 from nox_tiers.system.files import digest_of, sha256_of, signature_of
-from nox_tiers.system.git import trusted_folders
+from nox_tiers.system.git import git, trusted_folders
 from nox_tiers.system.home import make_home
 from nox_tiers.system.network import network_settings
 from nox_tiers.system.platforms import Platform, base_path
@@ -58,6 +60,8 @@ class Target:
         texts += map(str, binary.env.values())
         placeholders = names_in("\n".join(texts))
         self.uses_python = not binary.build or "python" in placeholders
+        # A command with no stamp edits nothing of ours, and may need ignored files.
+        self.builds_in_place = bool(binary.build and not binary.stamp)
         self.embeds_commit = bool(binary.stamp) or "commit" in placeholders
 
     @cached_property
@@ -116,6 +120,32 @@ class Target:
         if str(self.binary.env.get("PYINSTALLER_FORCE_UPX", 0)) != "0":
             needed.append("upx")
         return [find_tool(need, self.root, self.cache.remember) for need in needed]
+
+    def ignored_inputs(self) -> list[str]:
+        """The files that git ignores, and that a build in the checkout could read unseen."""
+        if not self.builds_in_place or self.binary.inputs is not None:
+            return []
+        question = ("ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory")
+        names = []
+        for name in filter(None, (git(self.root, *question) or "").split("\0")):
+            path = self.root / name
+            if name.startswith("dist/") or ".egg-info/" in name or path == self.cache.root:
+                continue
+            if is_never_an_input(name) or is_in_a_tool_cache(name):
+                continue
+            if path.is_file() and not is_our_stream(path.stat()):
+                names.append(name)
+            elif path.is_dir() and not (path / "pyvenv.cfg").exists():
+                if is_worktree(path, of=self.root):
+                    continue
+                items = scan(path, self.cache.root, sys.maxsize)
+                names += [f"{name.rstrip('/')}/{each}" for each in items if items[each].signature]
+        return names
+
+    def ignored_state(self) -> str:
+        """A digest of those files as they are now. It is empty if there are none."""
+        names = self.ignored_inputs()
+        return Tree(self.root, self.cache, names).digest(names) if names else ""
 
     @cached_property
     def _described(self) -> Environment | None:
