@@ -28,12 +28,15 @@ def run(project, *arguments, code):
 def go(project):
     """Writes a package's tests. The compiled standard library is kept, as it is slow to make."""
     project.write("go.mod", "module example.invalid/demo\n\ngo 1.21\n")
+    compiled = cache_root() / "go-build"
+    compiled.mkdir(parents=True, exist_ok=True)
     project.config(f"""
         [tier.t]
         command = ["gotestsum", "--junitfile=junit.xml", "--", "-count=1", "-vet=off", "./..."]
         junit = "junit.xml"
         tools = ["go", "gotestsum"]
-        env = {{ GOCACHE = {json.dumps(str(cache_root() / "go-build"))}, CGO_ENABLED = "0" }}
+        writable = [{json.dumps(str(compiled))}]
+        env = {{ GOCACHE = {json.dumps(str(compiled))}, CGO_ENABLED = "0" }}
     """)
     return lambda package, tests: project.write(
         f"{package}/it_test.go", f'package {package}\nimport "testing"\n{tests}\n'
