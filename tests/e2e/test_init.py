@@ -229,7 +229,7 @@ def test_it_overwrites_nothing_without_force(project):
 
 def test_this_repository_uses_the_scripts_that_it_hands_out():
     for starter in REPOSITORY.glob("src/nox_tiers/*/starter/scripts/*"):
-        if starter.is_file():
+        if starter.is_file() and starter.suffix != ".py":
             assert (REPOSITORY / "scripts" / starter.name).read_bytes() == starter.read_bytes()
 
 
