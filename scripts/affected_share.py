@@ -53,12 +53,12 @@ def chosen_for(commit, record, seconds, copy):
     known = []
     for each in record.dependencies:
         is_new = each.path in added and each.use in (Use.RAN, Use.IMPORTED, Use.SOUGHT)
-        known.append(Dependency(Use.STARTER) if is_new else each)
+        known.append(Dependency(Use.ASKER) if is_new else each)
     record = replace(record, dependencies=known)
     digests = {}
     for name in git("ls-files", "-z", "*.py", cwd=copy).decode().split("\0")[:-1]:
         digests[name] = hashlib.sha256((copy / name).read_bytes()).hexdigest()
-    loaded = record.paths(Use.IMPORTED, Use.RAN)
+    loaded = record.loaded()
     code = Code(copy, digests, loaded, copy / ".git" / "outlines", Masker({}))
 
     def old_source(name):

@@ -1,6 +1,7 @@
 """Which of the recorded functions an edit to a Python file reaches, going by names."""
 
-from collections import Counter
+import re
+from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
@@ -13,6 +14,12 @@ from nox_tiers.select.affected.record import Dependency, Use, read_exactly
 from nox_tiers.system.console import ignoring
 from nox_tiers.system.files import write_atomically
 from nox_tiers.system.masking import Masker
+
+_PROSE = (".md", ".rst")
+_SETTINGS = (".toml", ".yaml", ".yml", ".json", ".lock")
+_AFTER_A_DOT_OR_QUOTE = re.compile(r"""[.:"'](\w+)""")
+_IMPORT = re.compile(r"from ([\w.]+) import (\([^)]*|.*)")
+_REFLECTION = re.compile(r"(?:attr|vars|dir|getmembers)\((?:\w+\.)*(\w+)")
 
 
 class Edit(NamedTuple):
@@ -33,15 +40,19 @@ class Code:
         self._loaded = loaded
         self._kept = kept
         self._masker = masker
+        self._holders: dict[str, list[str]] = {}
+        self._reached: dict[str, set[str]] = {}
         self._texts: dict[str, bytes] = {}
         self._outlines: dict[str, Outline | None] = {}
 
     def edits(self, file: str, old: bytes | None, *, holds_tests: bool) -> list[Edit] | None:
         """None if the two versions cannot be compared."""
         before = None if old is None else outline(old)
-        after = self._outline(file)
+        new = self._text(file)
+        after = outline(new) if new else None
         if not before or not after:
             return None
+        self._outlines[file] = after
         edits = []
         for name, body in before.bodies.items():
             if name not in after.bodies or after.bodies[name].digest != body.digest:
@@ -54,6 +65,9 @@ class Code:
             if unit.overrides and unit.function not in before.bodies:
                 names.add(unit.overrides)
             reaches = list(self.users(file, names))
+            if unit.function in before.bodies.keys() & after.bodies.keys():
+                # A test that reaches a call of it has run it.
+                reaches = [each for each in reaches if not names <= self._body(each).only_calls]
             if unit.function:
                 reaches.append(Dependency(Use.RAN, file, unit.function))
             # pytest looks at all the names of its own files.
@@ -74,7 +88,8 @@ class Code:
             for other, unit in self._naming(home, name, anywhere=anywhere and home == file):
                 if unit.function:
                     found.add(Dependency(Use.RAN, other, unit.function))
-                if unit.has_effects:
+                is_a_subclass = unit.binds and not unit.calls and not unit.function
+                if unit.has_effects and not is_a_subclass:
                     found.add(Dependency(Use.IMPORTED, other))
                 # A function that has it in its `def` line changes only for those that run it.
                 for bound in () if unit.function else unit.binds:
@@ -86,7 +101,10 @@ class Code:
     def mentions(self, path: str) -> set[Dependency]:
         """A C library opens its files unseen. The code that hands it one most likely names it."""
         data = PurePosixPath(path)
-        found = set()
+        found: set[Dependency] = set()
+        # Code has names such as README.md and package.json in it for other folders' files.
+        if data.suffix in _PROSE or (data.suffix in _SETTINGS and not data.parent.name):
+            return found
         for file in self._containing(data.name):
             if file.startswith(f"{data.parent}/") or _encoded(data.parent.name) in self._text(file):
                 found |= self.users(file, {data.name})
@@ -98,59 +116,76 @@ class Code:
 
         `work` is all that was done by the tests which ran the changed functions."""
         ran = {each for each in work if each.use is Use.RAN}
-        callers = self._callers(changed, ran)
-        called = {name for body in callers.values() for name in body.names | body.attributes}
-        helpers = [self._body(each) for each in ran if _name_of(each.detail) in called]
-        state = {name for body in [*callers.values(), *helpers] for name in body.writes}
-        getters = {_name_of(body.function) for body in helpers if body.reads & state}
+        imported = {each.path for each in work if each.use is Use.IMPORTED}
+        files = imported | {each.path for each in ran}
         found = set()
-        for caller, body in callers.items():
-            if body.reads & (state | getters):
+        callers = set(changed)
+        pending = list(changed)
+        while pending:
+            callee = pending.pop()
+            for file, unit in self._naming(callee.path, _name_of(callee.detail), among=files):
+                caller = Dependency(Use.RAN, file, unit.function)
+                if unit.function and caller in ran and caller not in callers:
+                    callers.add(caller)
+                    pending.append(caller)
+                elif not unit.function and unit.calls and "__name__" not in unit.names:
+                    # A statement has called or wrapped it, as in `TABLE = load()`.
+                    found |= self.users(file, unit.binds)
+                    if unit.has_effects and file in imported:
+                        found.add(Dependency(Use.IMPORTED, file))
+
+        helpers = [self._body(each) for each in self._callees(callers, ran)]
+        state = {name for body in [*map(self._body, callers), *helpers] for name in body.writes}
+        getters = {_name_of(body.function) for body in helpers if body.reads & state}
+        for caller in callers:
+            if self._body(caller).reads & (state | getters):
                 found.add(caller)
-            if body.is_wrapped:
+            if self._body(caller).is_wrapped:
                 name = _name_of(caller.detail)
                 found |= self.users(caller.path, {name}, anywhere="." in caller.detail)
-        # A statement may have called or wrapped one, as in `TABLE = load()`.
-        names = {_name_of(caller.detail) for caller in callers}
-        imported = {each.path for each in work if each.use is Use.IMPORTED}
-        for file in imported | {caller.path for caller in callers}:
-            for unit in self._units(file, names):
-                is_a_call = unit.calls and "__name__" not in unit.names
-                if is_a_call and not unit.function:
-                    found |= self.users(file, unit.binds)
-                if is_a_call and unit.has_effects and file in imported:
-                    found.add(Dependency(Use.IMPORTED, file))
         return found
 
-    def _callers(self, changed: set[Dependency], ran: set[Dependency]) -> dict[Dependency, Unit]:
-        """The changed functions, and those of `ran` that lead to them."""
-        callers = {each: self._body(each) for each in changed}
-        names = {_name_of(each.detail) for each in changed}
-        files = {each.path for each in ran}
-        while names:
-            found = set()
-            for file in files:
-                for unit in self._units(file, names):
-                    caller = Dependency(Use.RAN, file, unit.function)
-                    if caller in ran and caller not in callers:
-                        callers[caller] = self._body(caller)
-                        found.add(_name_of(unit.function))
-            names = found
-        return callers
+    def _callees(self, callers: set[Dependency], ran: set[Dependency]) -> set[Dependency]:
+        by_name = defaultdict(list)
+        for function in ran:
+            by_name[_name_of(function.detail)].append(function)
+        found = set()
+        for caller in callers:
+            body = self._body(caller)
+            for name in body.names | body.attributes:
+                for callee in by_name[name]:
+                    stem = _encoded(module_of(callee.path).rpartition("/")[2])
+                    if callee.path == caller.path or stem in self._text(caller.path):
+                        found.add(callee)
+        return found
 
-    def _naming(self, home: str, name: str, *, anywhere: bool) -> Iterator[tuple[str, Unit]]:
-        for unit in self._all_units(home):
-            if name in unit.names or not unit.attributes.isdisjoint((name, ANY)):
+    def _naming(
+        self, home: str, name: str, *, anywhere: bool = False, among: Collection[str] = ()
+    ) -> Iterator[tuple[str, Unit]]:
+        for unit in self._units(home):
+            is_an_attribute = not unit.module and not unit.attributes.isdisjoint((name, ANY))
+            if name in unit.names or is_an_attribute:
                 yield home, unit
-        stem = module_of(home).rpartition("/")[2]
-        for file in self._containing(name if anywhere else stem):
-            text = self._text(file)
-            has_star = f"{stem} import *".encode() in text
-            if file != home and (_encoded(name) in text or _reflects_on(stem, text)):
-                for unit in self._all_units(file):
+        module = module_of(home)
+        stem = module.rpartition("/")[2]
+        ways = (name, f"{stem}/{name}", f"/{name}", f"{stem}/*")
+        below = [file for file in self._loaded if file.startswith(f"{module}/")]  # a package's own
+        for file in {*self._containing(name if anywhere else stem), *below}:
+            if file == home or (among and file not in among):
+                continue
+            if file not in self._reached:
+                self._reached[file] = _reached_by(self._text(file))
+            if self._reached[file].isdisjoint(ways):
+                continue
+            # A search for callers does not follow the import that binds the name here.
+            is_bound = bool(among) or _encoded(f"{stem} import *") in self._text(file)
+            for unit in self._units(file):
+                if unit.module:
+                    is_named = unit.module == name or f"/{unit.module}".endswith(f"/{stem}/{name}")
+                else:
                     is_named = not unit.attributes.isdisjoint((name, ANY + stem))
-                    if is_named or (has_star and name in unit.names):
-                        yield file, unit
+                if is_named or (is_bound and name in unit.names):
+                    yield file, unit
 
     def _imports_for_effects(self, unit: Unit, before: Outline, after: Outline) -> bool:
         """Importing a module may register something. That is no news if tests import it anyway."""
@@ -163,26 +198,21 @@ class Code:
         for file in self._digests:
             is_its_file = file.endswith(".py") and f"/{module_of(file)}".endswith(ends)
             is_news = file not in self._loaded or (not is_used and unit in before.statements)
-            if is_its_file and is_news and any(each.has_effects for each in self._all_units(file)):
+            if is_its_file and is_news and any(each.has_effects for each in self._units(file)):
                 return True
         return False
 
-    def _units(self, file: str, names: set[str]) -> Iterator[Unit]:
-        """Those of the file that use one of the names."""
-        if any(_encoded(name) in self._text(file) for name in names):
-            for unit in self._all_units(file):
-                if not (names.isdisjoint(unit.names) and names.isdisjoint(unit.attributes)):
-                    yield unit
-
-    def _all_units(self, file: str) -> list[Unit]:
+    def _units(self, file: str) -> list[Unit]:
         return (self._outline(file) or Outline()).units()
 
     def _body(self, function: Dependency) -> Unit:
         return (self._outline(function.path) or Outline()).bodies.get(function.detail, Unit())
 
     def _containing(self, word: str) -> list[str]:
-        encoded = _encoded(word)
-        return [file for file in self._loaded if encoded in self._text(file)]
+        if word not in self._holders:
+            encoded = _encoded(word)
+            self._holders[word] = [file for file in self._loaded if encoded in self._text(file)]
+        return self._holders[word]
 
     def _text(self, file: str) -> bytes:
         if file not in self._texts:
@@ -201,7 +231,7 @@ class Code:
         kept = self._kept / self._digests[file]
         with ignoring(FileNotFoundError, msgspec.DecodeError):
             return msgspec.msgpack.decode(kept.read_bytes(), type=Outline)
-        new = outline(source)
+        new = outline(source, to_compare=False)
         if new and not self._masker.finds_any(source):
             write_atomically(kept, msgspec.msgpack.encode(new))
         return new
@@ -228,8 +258,15 @@ def _is_reordered(before: Outline, after: Outline) -> bool:
     return order(before) != order(after)
 
 
-def _reflects_on(stem: str, text: bytes) -> bool:
-    return _encoded(f"({stem}") in text or _encoded(f"{stem}.__dict__") in text
+def _reached_by(source: bytes) -> set[str]:
+    """All that a file might take from others. This costs far less than its outline."""
+    text = source.decode(errors="replace")
+    reached = set(_AFTER_A_DOT_OR_QUOTE.findall(text))
+    for module, names in _IMPORT.findall(text):
+        for name in re.findall(r"\w+|\*", names):
+            reached.add(f"{module.rpartition('.')[2]}/{name}")
+    reached.update(f"{module}/*" for module in _REFLECTION.findall(text))
+    return reached
 
 
 def _name_of(function: str) -> str:

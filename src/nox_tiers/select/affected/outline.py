@@ -31,6 +31,8 @@ class Unit(msgspec.Struct, array_like=True):
     writes: set[str] = set()
     """The variables and attributes in which it may leave something for a later call."""
     reads: set[str] = set()
+    only_calls: set[str] = set()
+    """The names that it calls, and neither passes on nor looks into."""
     is_wrapped: bool = False
     """Whether a decorator may answer in its place."""
     # Only for a statement:
@@ -52,13 +54,16 @@ class Outline(msgspec.Struct, array_like=True):
         return [*self.bodies.values(), *self.statements]
 
 
-def outline(source: bytes) -> Outline | None:
-    """None if it does not compile, which a function's body can cause for the whole file."""
+def outline(source: bytes, *, to_compare: bool = True) -> Outline | None:
+    """None if it does not compile, which a function's body can cause for the whole file.
+
+    One that is only searched for names needs no digests, and takes half the time."""
     try:
         with warnings.catch_warnings(record=True, action="always") as caught:
             module = ast.parse(source)
-            compile(module, "", "exec", dont_inherit=True)
-        reader = _Reader(module)
+            if to_compare:
+                compile(module, "", "exec", dont_inherit=True)
+        reader = _Reader(module, to_compare)
         reader.read(module.body, "", [])
     except (SyntaxError, ValueError, RecursionError):
         return None
@@ -68,14 +73,16 @@ def outline(source: bytes) -> Outline | None:
 
 
 class _Reader:
-    def __init__(self, module: ast.Module) -> None:
+    def __init__(self, module: ast.Module, to_compare: bool) -> None:
         self.outline = Outline()
+        self._to_compare = to_compare
         self._subclasses: set[str] = set()
-        self._standard = set(dir(builtins))
+        self._standard_modules: set[str] = set()
         for node in _imports(module.body):
             for alias in node.names:
                 if _is_standard(node, alias):
-                    self._standard.add(_bound_by(alias))
+                    self._standard_modules.add(_bound_by(alias))
+        self._standard = self._standard_modules.union(dir(builtins))
 
     def read(self, body: Sequence[ast.stmt], owner: str, conditions: list[ast.expr]) -> None:
         """`owner` is the class that holds these statements, followed by a dot."""
@@ -103,9 +110,10 @@ class _Reader:
         statements = node.body[1:] if docstring is not None else node.body
         parts = [part for statement in statements for part in ast.walk(statement)]
         body = self.outline.bodies.setdefault(name, Unit(function=name))  # a setter shares it
-        body.digest = _digest(body.digest, *statements)
-        _add_words(body, parts)
+        body.digest = self._digest(body.digest, *statements)
+        _add_words(body, parts, self._standard_modules)
         _add_state(body, parts)
+        body.only_calls = _only_called(parts)
         for decorator in node.decorator_list:
             body.is_wrapped |= _last_name(decorator) not in _KEEP_NOTHING
 
@@ -141,7 +149,9 @@ class _Reader:
             unit = self._add(one, owner, conditions, {_bound_by(alias)})
             module = getattr(node, "module", None) or ""
             unit.has_effects |= alias.name == "*" or module == "__future__"
-            if not _is_standard(node, alias):
+            if _is_standard(node, alias):
+                unit.attributes.clear()
+            elif alias.name != "*":
                 unit.module = f"{module}.{alias.name}".strip(".").replace(".", "/")
 
     def _other(self, node: ast.stmt, owner: str, conditions: list[ast.expr]) -> None:
@@ -160,9 +170,9 @@ class _Reader:
         self._add(node, owner, conditions, binds).has_effects |= not only_binds
 
     def _add(self, node: ast.stmt, owner: str, conditions: list[ast.expr], binds: set[str]) -> Unit:
-        unit = Unit(_digest(owner, node, *conditions), binds=binds)
+        unit = Unit(self._digest(owner, node, *conditions), binds=binds)
         parts = [part for each in (node, *conditions) for part in ast.walk(each)]
-        _add_words(unit, parts)
+        _add_words(unit, parts, self._standard_modules)
         if owner and not isinstance(node, _Function):  # a field is part of the class
             unit.binds = {owner.partition(".")[0], *binds} - {"__doc__"}
         calls = [part.func for part in parts if isinstance(part, ast.Call)]
@@ -171,6 +181,12 @@ class _Reader:
         unit.has_effects |= any(name.startswith("pytest_") for name in binds)
         self.outline.statements.append(unit)
         return unit
+
+    def _digest(self, prefix: str, *nodes: ast.AST) -> str:
+        if not self._to_compare:
+            return ""
+        text = prefix + "".join(map(ast.dump, nodes))
+        return hashlib.sha256(text.encode(errors="replace")).hexdigest()[:16]
 
     def _is_harmless(self, callee: ast.expr) -> bool:
         """The standard library is taken to change nothing that another file could notice."""
@@ -181,16 +197,17 @@ class _Reader:
         return not isinstance(callee, ast.Name) or callee.id in self._standard
 
 
-def _add_words(unit: Unit, parts: list[ast.AST]) -> None:
+def _add_words(unit: Unit, parts: list[ast.AST], standard_modules: set[str]) -> None:
     for part in parts:
         if isinstance(part, ast.Name):
             unit.names.add(part.id)
         elif isinstance(part, ast.Attribute):
-            unit.attributes.add(part.attr)
+            if getattr(part.value, "id", "") not in standard_modules:
+                unit.attributes.add(part.attr)
             if part.attr == "__dict__":
                 unit.attributes.add(_any_of(part.value))
         elif isinstance(part, ast.alias):
-            unit.attributes.add(ANY + part.name if part.name == "*" else part.name)
+            unit.attributes.add("__all__" if part.name == "*" else part.name)
         elif isinstance(part, ast.Constant) and isinstance(part.value, str | bytes):
             text = part.value if isinstance(part.value, str) else part.value.decode("latin-1")
             word = text.rpartition("/")[2].rpartition(":")[2]
@@ -231,6 +248,17 @@ def _add_state(body: Unit, parts: list[ast.AST]) -> None:
     body.reads -= fresh - shared
 
 
+def _only_called(parts: list[ast.AST]) -> set[str]:
+    callees = {id(part.func) for part in parts if isinstance(part, ast.Call)}
+    called = set()
+    otherwise = set()
+    for part in parts:
+        if isinstance(part, ast.Name | ast.Attribute):
+            (called if id(part) in callees else otherwise).add(_last_name(part))
+    # A call with the wrong arguments fails before the function starts.
+    return set() if "TypeError" in otherwise else called - otherwise
+
+
 def _is_a_new_object(value: ast.expr | None) -> bool:
     if isinstance(value, ast.Call):
         name = _last_name(value.func)
@@ -266,8 +294,3 @@ def _is_standard(node: ast.Import | ast.ImportFrom, alias: ast.alias) -> bool:
 
 def _bound_by(alias: ast.alias) -> str:
     return alias.asname or alias.name.partition(".")[0]
-
-
-def _digest(prefix: str, *nodes: ast.AST) -> str:
-    text = prefix + "".join(map(ast.dump, nodes))
-    return hashlib.sha256(text.encode(errors="replace")).hexdigest()[:16]

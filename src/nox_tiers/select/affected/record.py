@@ -35,8 +35,8 @@ class Use(enum.StrEnum):
     BLIND = "blind"
     COLLECTED = "collected"
     """Collecting a test file imported this one."""
-    STARTER = "starter"
-    """This function started a program."""
+    ASKER = "asker"
+    """This function started a program or used a file, and may keep what it got."""
 
 
 class Dependency(NamedTuple):
@@ -80,6 +80,11 @@ class Record(msgspec.Struct, frozen=True, kw_only=True):
 
     def paths(self, *uses: Use) -> set[str]:
         return {each.path for each in self.dependencies if each.use in uses}
+
+    def loaded(self) -> set[str]:
+        """The Python files whose code can matter. Other tiers' test files are only collected."""
+        with_tests = {test.partition("::")[0] for test in self.tests}
+        return self.paths(Use.IMPORTED) - (self.files.keys() - with_tests) | self.paths(Use.RAN)
 
 
 def compacted(record: Record) -> Record:

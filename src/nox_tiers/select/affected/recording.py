@@ -22,6 +22,7 @@ _USES = {
     Kind.SOUGHT: Use.SOUGHT,
     Kind.LINKED: Use.BENEATH,
 }
+_OF_DATA = (Kind.READ, Kind.LOOKED, Kind.LISTED)
 _KEPT = (Use.RAN, Use.IMPORTED, Use.READ, Use.LOOKED, Use.LISTED, Use.SOUGHT)
 _RUNNER = {"_pytest", "pluggy", "xdist", "coverage", "nox_tiers_probe"}
 _RUNNER_MARK = Fact(Kind.MARK, "runner")
@@ -120,7 +121,8 @@ class Recording:
             if mark.subject in ("test", "fixture"):
                 # Any library may have kept a file, and Python keeps each module. So these count
                 # for each later test of the process, through a chain of parts.
-                new = set(filter(self._may_be_kept, numbers)) - kept
+                others = self._without_own_files(mark.detail.partition("::")[0], unsorted, part)
+                new = set(filter(self._may_be_kept, self._numbers_of(others))) - kept
                 if new:
                     kept |= new
                     name = self._name("kept", f"{process}-{len(kept)}")
@@ -143,6 +145,17 @@ class Recording:
                 if mark.subject == "fixture" and len(spans) > 1:
                     spans[-1][1].needs.append(self._name("fixture", mark.detail))
 
+    def _without_own_files(self, file: str, facts: list[Fact], part: Part) -> list[Fact]:
+        """What a test file asks for by itself can be kept only by its own functions."""
+        others = []
+        for fact in facts:
+            if fact.kind in _OF_DATA and fact.caller and self._places.name_of(fact.caller) == file:
+                function = fact.function.partition(".<")[0]
+                part.numbers.append(self._number(Dependency(Use.ASKER, file, function)))
+            else:
+                others.append(fact)
+        return others
+
     def _finish(self, mark: Fact, part: Part) -> None:
         name = self._name(mark.subject, mark.detail)
         if mark.subject == "test":
@@ -157,7 +170,7 @@ class Recording:
         for number in numbers:
             dependency = self._dependencies[number]
             is_its_own = dependency.path == file or dependency.path == file.removesuffix(".py")
-            if is_its_own or dependency.use in (Use.UNSEEN, Use.BINARY, Use.STARTER):
+            if is_its_own or dependency.use in (Use.UNSEEN, Use.BINARY, Use.ASKER):
                 part.numbers.append(number)
                 continue
             self._parts[SHARED].numbers.append(number)
@@ -184,12 +197,14 @@ class Recording:
             elif fact.kind is Kind.BLIND:
                 numbers.append(self._number(Dependency(Use.BLIND)))
             elif fact.kind is Kind.STARTED and Path(fact.subject).is_absolute():
-                numbers += self._of_program([fact.subject, *fact.words[1:]], fact.detail, told)
+                guessed = self._of_program([fact.subject, *fact.words[1:]], fact.detail, told)
+                numbers += guessed
                 told = set()
                 file = fact.caller and self._places.name_of(fact.caller)
-                if file:
+                needs_no_file = {self._dependencies[n].use for n in guessed} == {Use.BINARY}
+                if file and not needs_no_file:
                     function = fact.function.partition(".<")[0]
-                    numbers.append(self._number(Dependency(Use.STARTER, file, function)))
+                    numbers.append(self._number(Dependency(Use.ASKER, file, function)))
         return numbers
 
     def _may_be_kept(self, number: int) -> bool:

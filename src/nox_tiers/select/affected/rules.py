@@ -15,7 +15,6 @@ from nox_tiers.select.affected.record import SHARED, Dependency, Record, Use
 from nox_tiers.system.console import counted
 
 _SHOWN = 10
-_PROSE = (".md", ".rst")
 _GUESSES = (Use.UNSEEN, Use.BENEATH, Use.BLIND)
 _VERBS = {
     Use.RAN: "runs it",
@@ -155,7 +154,7 @@ class _Reach:
         if touched or change.how in (How.ADDED, How.REMOVED, How.CONTENT, How.BINARY):
             self._touch(str(change), touched)
         is_data = change.how in (How.ADDED, How.REMOVED, How.CONTENT) and not path.endswith(".py")
-        if is_data and not own and not path.endswith(_PROSE):
+        if is_data and not own:
             for user in self._code.mentions(path):
                 self._touch(str(change), [user], f"uses {_named(user)}, which has its name in it")
 
@@ -164,7 +163,7 @@ class _Reach:
         seen = {n: cause for n, cause in self._causes.items() if not _is_a_guess(cause)}
         direct = self._having(self._causes) | self._having(seen)
         causes = self._with_dependants(direct)
-        if SHARED in causes:
+        if SHARED in causes or causes.keys() >= set(self._record.tests.values()):
             return causes
         return self._with_dependants(self._through_kept_results(causes)) | causes
 
@@ -229,7 +228,7 @@ class _Reach:
     def _touch(self, change: str, touched: Iterable[Dependency], how: str | None = None) -> None:
         self.changes[change] = None
         for each in touched:
-            if each in self._numbers and each.use not in (Use.COLLECTED, Use.STARTER):
+            if each in self._numbers and each.use not in (Use.COLLECTED, Use.ASKER):
                 cause = Cause(change, each, how or _verb(each))
                 self._causes.setdefault(self._numbers[each], cause)
 
@@ -238,22 +237,29 @@ class _Reach:
         dependencies = self._record.dependencies
         parts = self._record.parts
         changed: dict[Dependency, Cause] = {}
+        askers: dict[Dependency, Cause] = {}
         work: set[int] = set()
         for name, cause in causes.items():
             part = parts[name]
             has_a_child = any(n in causes and parts[n].is_child for n in part.needs if n in parts)
             for number in () if part.is_child else part.numbers:
                 use, file, function = dependencies[number]
-                is_changed = use is Use.RAN and number in self._causes
-                if function and (is_changed or (use is Use.STARTER and has_a_child)):
-                    changed.setdefault(Dependency(Use.RAN, file, function), cause)
+                if use is Use.RAN and function and number in self._causes:
+                    changed.setdefault(dependencies[number], self._causes[number])
                     work.update(part.numbers)
-        if not changed:
-            return {}
-        changes = {cause.change for cause in changed.values()}
-        change = changes.pop() if len(changes) == 1 else "a function changed"
+                elif use is Use.ASKER and (has_a_child or cause.dependency.use is not Use.RAN):
+                    askers.setdefault(Dependency(Use.RAN, file, function), cause)
+        keepers = {}
+        if changed:
+            all_work = [dependencies[number] for number in work]
+            first = next(iter(changed.values())).change
+            change = first if len(changed) == 1 else f"{first}, among others"
+            keepers = dict.fromkeys(self._code.keepers(set(changed), all_work), change)
+        for asker, cause in askers.items():  # what it got is kept close by
+            for keeper in self._code.keepers({asker}, self._by_path[asker.path]):
+                keepers.setdefault(keeper, cause.change)
         found = {}
-        for keeper in self._code.keepers(set(changed), [dependencies[n] for n in work]):
+        for keeper, change in keepers.items():
             if keeper in self._numbers:
                 how = f"uses {_named(keeper)}, which may have kept its result"
                 found[self._numbers[keeper]] = Cause(change, keeper, how)

@@ -38,7 +38,7 @@ from nox_tiers.system.git import git
 from nox_tiers.system.masking import Masker
 
 NO_RECORD = "there is no record yet"
-_FORMAT = 2  # of the record, and of the rules that fill it
+_FORMAT = 3  # of the record, and of the rules that fill it
 _SEES_FUNCTIONS = (3, 12)
 
 
@@ -155,7 +155,7 @@ class Affected:
         self, record: Record, now: State, origin: Store, failed: set[str], seconds: dict[str, float]
     ) -> Guess:
         changes = list(changes_between(record.state, now))
-        loaded = record.paths(Use.IMPORTED, Use.RAN)
+        loaded = record.loaded()
         code = Code(self._plan.root, now.files, loaded, self._store.outlines, self._masker)
 
         def old_source(name: str) -> bytes | None:
