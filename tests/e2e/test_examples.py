@@ -33,7 +33,11 @@ def test_go_cli(project):
     project.copy(EXAMPLES / "go-cli")
     # Each copy has an empty {cache}, and would compile Go's standard library twice.
     config = (project.root / "tiers.toml").read_text(encoding="utf-8")
-    project.write("tiers.toml", config.replace("{cache}/go", str(cache_root() / "go-build")))
+    shared = cache_root() / "go-build"
+    config = config.replace("{cache}/go", str(shared))
+    project.write(
+        "tiers.toml", config.replace("[tier.e2e]", f"[tier.e2e]\nwritable = ['{shared}']")
+    )
 
     project.nox()
 

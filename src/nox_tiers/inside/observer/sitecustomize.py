@@ -3,7 +3,7 @@
 import os
 
 if __name__ == "sitecustomize":
-    import nox_tiers_observer as observer  # type: ignore[import-not-found]
+    import nox_tiers_observer as observer  # type: ignore[import-not-found, import-untyped, unused-ignore]
 
     observer.start(os.path.join(os.path.dirname(__file__), "log"))
     if observer.log:
