@@ -61,13 +61,11 @@ class Code:
         if _is_reordered(before, after):
             edits.append(Edit("", [importers]))
         for unit in _differing(before, after):
-            names = set(unit.binds)
-            if unit.overrides and unit.function not in before.bodies:
-                names.add(unit.overrides)
-            reaches = list(self.users(file, names))
-            if unit.function in before.bodies.keys() & after.bodies.keys():
-                # A test that reaches a call of it has run it.
-                reaches = [each for each in reaches if not names <= self._body(each).only_calls]
+            if not holds_tests and _stays(unit, before) and _stays(unit, after):
+                edits.append(Edit(unit.function, self._reached_by_a_def_line(file, unit)))
+                continue
+            is_an_override = unit.overrides and unit.function not in before.bodies
+            reaches = list(self.users(file, {unit.overrides} if is_an_override else unit.binds))
             if unit.function:
                 reaches.append(Dependency(Use.RAN, file, unit.function))
             # pytest looks at all the names of its own files.
@@ -145,6 +143,20 @@ class Code:
                 found |= self.users(caller.path, {name}, anywhere="." in caller.detail)
         return found
 
+    def _reached_by_a_def_line(self, file: str, unit: Unit) -> list[Dependency]:
+        """A test that reaches a call of the function has run it. Others may look into it."""
+        reaches = [Dependency(Use.RAN, file, unit.function)]
+        for user in self.users(file, unit.binds):
+            is_only_imported = user.use is Use.IMPORTED and unit.has_effects
+            if not is_only_imported and not unit.binds <= self._body(user).only_calls:
+                reaches.append(user)
+        if unit.has_effects:  # a decorator may have made it a command, with a help text
+            for other in self._containing("--help"):
+                reaches += self.users(other, {"--help"})
+        if _name_of(unit.function).startswith("pytest_"):
+            reaches.append(Dependency(Use.IMPORTED, file))
+        return reaches
+
     def _callees(self, callers: set[Dependency], ran: set[Dependency]) -> set[Dependency]:
         by_name = defaultdict(list)
         for function in ran:
@@ -162,12 +174,15 @@ class Code:
     def _naming(
         self, home: str, name: str, *, anywhere: bool = False, among: Collection[str] = ()
     ) -> Iterator[tuple[str, Unit]]:
-        for unit in self._units(home):
-            is_an_attribute = not unit.module and not unit.attributes.isdisjoint((name, ANY))
-            if name in unit.names or is_an_attribute:
-                yield home, unit
         module = module_of(home)
         stem = module.rpartition("/")[2]
+        # A method or a file's name may follow any dot. A global follows its module's name.
+        is_global = self._is_global(home, name)
+        words = (f"{stem}.{name}",) if is_global else (name,)
+        for unit in self._units(home):
+            is_an_attribute = not unit.module and not unit.attributes.isdisjoint((*words, ANY))
+            if name in unit.names or is_an_attribute:
+                yield home, unit
         ways = (name, f"{stem}/{name}", f"/{name}", f"{stem}/*")
         below = [file for file in self._loaded if file.startswith(f"{module}/")]  # a package's own
         for file in {*self._containing(name if anywhere else stem), *below}:
@@ -183,9 +198,15 @@ class Code:
                 if unit.module:
                     is_named = unit.module == name or f"/{unit.module}".endswith(f"/{stem}/{name}")
                 else:
-                    is_named = not unit.attributes.isdisjoint((name, ANY + stem))
+                    is_named = not unit.attributes.isdisjoint((*words, ANY + stem))
                 if is_named or (is_bound and name in unit.names):
                     yield file, unit
+
+    def _is_global(self, file: str, name: str) -> bool:
+        for unit in self._units(file):
+            if unit.function.endswith(f".{name}"):
+                return False
+        return name.isidentifier()
 
     def _imports_for_effects(self, unit: Unit, before: Outline, after: Outline) -> bool:
         """Importing a module may register something. That is no news if tests import it anyway."""
@@ -242,6 +263,14 @@ def _differing(before: Outline, after: Outline) -> list[Unit]:
     new = Counter(unit.digest for unit in after.statements)
     statements = [*before.statements, *after.statements]
     return [unit for unit in statements if old[unit.digest] != new[unit.digest]]
+
+
+def _stays(unit: Unit, file: Outline) -> bool:
+    """Whether the file has this function too, and likewise with or without a decorator."""
+    for other in file.statements:
+        if unit.function and other.function == unit.function:
+            return other.has_effects == unit.has_effects
+    return False
 
 
 def _is_reordered(before: Outline, after: Outline) -> bool:

@@ -4,6 +4,7 @@ import ast
 import builtins
 import copy
 import hashlib
+import itertools
 import re
 import sys
 import warnings
@@ -24,7 +25,7 @@ class Unit(msgspec.Struct, array_like=True):
     digest: str = ""
     names: set[str] = set()
     attributes: set[str] = set()
-    """The names that it may take from other files: after a dot, by an import or in a string."""
+    """The names after a dot, in an import or in a string: alone, and as "module.name"."""
     function: str = ""
     """The qualified name of the function whose body or `def` line this is."""
     # Only for a body:
@@ -78,8 +79,11 @@ class _Reader:
         self._to_compare = to_compare
         self._subclasses: set[str] = set()
         self._standard_modules: set[str] = set()
+        self._aliases: dict[str, str] = {}
         for node in _imports(module.body):
             for alias in node.names:
+                if alias.asname:
+                    self._aliases[alias.asname] = alias.name.rpartition(".")[2]
                 if _is_standard(node, alias):
                     self._standard_modules.add(_bound_by(alias))
         self._standard = self._standard_modules.union(dir(builtins))
@@ -112,6 +116,7 @@ class _Reader:
         body = self.outline.bodies.setdefault(name, Unit(function=name))  # a setter shares it
         body.digest = self._digest(body.digest, *statements)
         _add_words(body, parts, self._standard_modules)
+        body.attributes.update(_qualified(parts, self._aliases))
         _add_state(body, parts)
         body.only_calls = _only_called(parts)
         for decorator in node.decorator_list:
@@ -173,6 +178,7 @@ class _Reader:
         unit = Unit(self._digest(owner, node, *conditions), binds=binds)
         parts = [part for each in (node, *conditions) for part in ast.walk(each)]
         _add_words(unit, parts, self._standard_modules)
+        unit.attributes.update(_qualified(parts, self._aliases))
         if owner and not isinstance(node, _Function):  # a field is part of the class
             unit.binds = {owner.partition(".")[0], *binds} - {"__doc__"}
         calls = [part.func for part in parts if isinstance(part, ast.Call)]
@@ -219,6 +225,29 @@ def _add_words(unit: Unit, parts: list[ast.AST], standard_modules: set[str]) -> 
                 unit.attributes.add(_any_of(part.args[0]) if part.args else ANY)
 
 
+def _qualified(parts: list[ast.AST], aliases: dict[str, str]) -> Iterator[str]:
+    """Each name with what it is taken from, as in `prices.RATE` or `patch(prices, "RATE")`."""
+    pairs = []
+    aliases = dict(aliases)
+    for part in parts:
+        if isinstance(part, ast.Attribute):
+            pairs.append((_last_name(part.value), part.attr))
+        elif isinstance(part, ast.alias) and part.asname:
+            aliases[part.asname] = part.name.rpartition(".")[2]
+        elif isinstance(part, ast.ImportFrom):
+            module = (part.module or "").rpartition(".")[2]
+            pairs += [(module, alias.name) for alias in part.names]
+        elif isinstance(part, ast.Call) and part.args[1:]:
+            if isinstance(part.args[1], ast.Constant):
+                pairs.append((_last_name(part.args[0]), ascii(part.args[1].value).strip("'")))
+        elif isinstance(part, ast.Constant) and isinstance(part.value, str):
+            dotted = part.value.replace(":", ".")
+            if _WORD.fullmatch(dotted):
+                pairs += itertools.pairwise(dotted.split("."))
+    for holder, name in pairs:
+        yield f"{aliases.get(holder, holder)}.{name}"
+
+
 def _add_state(body: Unit, parts: list[ast.AST]) -> None:
     """`cache[key] = x` and `cache.put(x)` write `cache`. Only another use of it reads it."""
     targets: list[ast.expr] = []
@@ -250,8 +279,8 @@ def _add_state(body: Unit, parts: list[ast.AST]) -> None:
 
 def _only_called(parts: list[ast.AST]) -> set[str]:
     callees = {id(part.func) for part in parts if isinstance(part, ast.Call)}
-    called = set()
-    otherwise = set()
+    called: set[str] = set()
+    otherwise: set[str] = set()
     for part in parts:
         if isinstance(part, ast.Name | ast.Attribute):
             (called if id(part) in callees else otherwise).add(_last_name(part))

@@ -38,7 +38,7 @@ from nox_tiers.system.git import git
 from nox_tiers.system.masking import Masker
 
 NO_RECORD = "there is no record yet"
-_FORMAT = 3  # of the record, and of the rules that fill it
+_FORMAT = 4  # of the record, and of the rules that fill it
 _SEES_FUNCTIONS = (3, 12)
 
 

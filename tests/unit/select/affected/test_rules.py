@@ -72,7 +72,7 @@ FILES = {
         def test_till(): shop.Till()
         def test_child(): pass
         def test_reader(): pass
-        def test_last(): pass
+        def test_last(): run("--help")
     """,
 }
 RAN = {
@@ -158,7 +158,9 @@ def shop(tmp_path):
         ("def tax", "sum = max\ndef tax", {"small", "large"}),
         ("size = 4", "size = 5", {"till"}),
         ("size = 4", "size = 4\n    def __missing__(self, key): pass", {"till"}),
-        ("Sell.", "Buy.", ALL),
+        ("Sell.", "Buy.", {"last"}),
+        ("def release", "@command\ndef release", ALL),
+        ("def tax", "@command\ndef new(): pass\ndef tax", ALL),
         ("def tax", "command(net)\ndef tax", ALL),
         ("def tax", "import plugin\ndef tax", ALL),
         ("RATE = 20\nDOUBLE = RATE * 2", "DOUBLE = RATE * 2\nRATE = 20", ALL),
