@@ -60,7 +60,7 @@ class Binary(Table, frozen=True):
     build: Command | None = None
     """Build with this command, which must write `{binary}`."""
     inputs: list[str] | None = None
-    """The files that a `build` command depends on; by default, all that git does not ignore. For
+    """The files that a `build` command depends on; by default, all that the build can see. For
     PyInstaller, they add to the files that it is seen to read."""
     python: Python | None = None
     """The build's environment, as changes to `[python]`."""
