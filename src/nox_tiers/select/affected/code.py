@@ -96,6 +96,10 @@ class Code:
                         pending.append((other, bound))
         return found
 
+    def borrowers(self, file: str) -> list[str]:
+        """Those that may import a test file. pytest has loaded it, so no import of it is seen."""
+        return self._containing(module_of(file).rpartition("/")[2])
+
     def mentions(self, path: str) -> set[Dependency]:
         """A C library opens its files unseen. The code that hands it one most likely names it."""
         data = PurePosixPath(path)

@@ -189,6 +189,8 @@ class _Reach:
                 self._touch(change, [user], how)
             by_file = "imports it, in a Python that cannot tell which functions run"
             self._touch(change, [Dependency(Use.RAN, file)], by_file)
+            for other in self._code.borrowers(file) if file in self._record.files else ():
+                self._touch(change, [Dependency(Use.RAN, other)], by_file)
             self._touch(change, self._unseen())
             if not edit.is_in_a_body:
                 self.edited_statements[file] = change
