@@ -50,7 +50,7 @@ def _start(config: pytest.Config, parser: pytest.Parser, args: list[str], path: 
         config.pluginmanager.register(part(settings, events))
     config.pluginmanager.register(ScratchKeeper(settings, path.parent, events.id_of))
     if settings["choice"]:
-        from .footprint.plugin import register  # late: only `--affected` pays for it
+        from .affected import register  # late: only `--affected` pays for it
 
         register(config, settings["choice"], events)
 

@@ -54,8 +54,8 @@ def probed_command(box: Sandbox, line: CommandLine, folder: Path, **overrides: o
 
 def _for_affected(choice: Choice) -> dict[str, object]:
     return {
-        "spared_files": choice.left_out_files,
-        "spared_tests": choice.left_out_tests,
+        "left_out_files": choice.left_out_files,
+        "left_out_tests": choice.left_out_tests,
         "failed": choice.first,
         "seconds": choice.seconds,
     }

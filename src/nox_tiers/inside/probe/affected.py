@@ -10,14 +10,14 @@ from typing import Any
 
 import pytest
 
-from ..events import Events
+from .events import Events
 
 QUICK_SECONDS = 0.05  # quicker tests keep their order, and so share their modules' fixtures
 
 
 def register(config: pytest.Config, choice: dict[str, Any], events: Events) -> None:
     # A run of every test is proof of the tier, so it keeps the order of a plain run.
-    if choice["spared_files"] or choice["spared_tests"]:
+    if choice["left_out_files"] or choice["left_out_tests"]:
         config.pluginmanager.register(Chooser(choice, events))
     observer = sys.modules.get("nox_tiers_observer")
     if observer and observer.calls:
@@ -27,8 +27,8 @@ def register(config: pytest.Config, choice: dict[str, Any], events: Events) -> N
 class Chooser:
     def __init__(self, choice: dict[str, Any], events: Events) -> None:
         self._events = events
-        self._files = set(choice["spared_files"])
-        self._tests = set(choice["spared_tests"])
+        self._files = set(choice["left_out_files"])
+        self._tests = set(choice["left_out_tests"])
         self._failed = set(choice["failed"])
         self._seconds = choice["seconds"]
 
