@@ -96,7 +96,10 @@ def test_listed_hosts_are_reached_and_no_byte_reaches_another(project, tiers):
     assert arrived == dict.fromkeys(reachable.values(), "GET /~ HTTP/1.0\r\n\r\n")
     assert project.report()["hosts"] == {
         "reached": ["192.0.2.3", "a.b.wild.test", "allowed.test", "localhost"],
-        "refused": ["native.test", "notwild.test", "other.test", "wild.test"],
+        "refused": [
+            *("192.0.2.1", "192.0.2.4"),
+            *("native.test", "notwild.test", "other.test", "wild.test"),
+        ],
     }
 
 

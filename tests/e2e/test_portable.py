@@ -176,6 +176,7 @@ def test_a_time_out_ends_a_detached_grandchild(project):
     orchestrator = project.start("tiers", "run", "t")
     family = descendants(project, orchestrator)
     project.finish(orchestrator, 124)
+    assert project.report()["hosts"]["refused"] == []
     assert not running(family)
     assert project.report()["status"] == "timed-out"
 

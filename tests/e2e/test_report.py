@@ -115,6 +115,10 @@ def test_a_command_tier_is_shown_from_its_junit(project):
     assert "pkg.TestBad\nwant 1, got 2\nRerun: nox -s t\n" in shown
     assert "2 of 3 (67%) pkg.shaky" in shown
     assert "2.50s pkg.TestBad" in shown
+    assert (project.evidence() / "results-2.json").read_text() == "[]"
+    (project.evidence() / "results.json").write_text("[]")
+    shown = "\n".join(words(project.tiers("report")))
+    assert "2 of 3 (67%) pkg.shaky" in shown
     assert re.search("results.json cannot be read: .* Only its JUnit is used.", shown)
 
 

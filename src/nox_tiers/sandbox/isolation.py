@@ -6,6 +6,7 @@ import sys
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from nox_tiers.inputs import facts
 from nox_tiers.plan import Plan
 from nox_tiers.sandbox.jail import Jail, Layout, NamespaceJail, NamespacesRefusedError, PlainJail
 from nox_tiers.sandbox.workspace import Folders
@@ -100,6 +101,7 @@ def _still_writable(plan: Plan, cause: str) -> str:
 
 def prove_the_guard(env: dict[str, str]) -> None:
     python = shutil.which("python", path=env["PATH"]) if "VIRTUAL_ENV" in env else None
+    env = env | {facts.VARIABLE: ""}  # this is no test, so the observer must not log its host
     if not python:
         env = own_python_variables() | env
     probed = process.run([python or sys.executable, "-c", _GUARD_PROBE], env=env)

@@ -16,7 +16,7 @@ _ANSWER_SECONDS = 1
 _LONGEST = 200
 _PLUMBING = (
     *("/_pytest/", "/pluggy/", "/execnet/", "/xdist/", "/nox_tiers_probe/", "/bin/pytest"),
-    "/site-packages/pytest_",
+    *("/site-packages/pytest_", "/nox_tiers_observer/"),
 )
 
 
