@@ -75,6 +75,8 @@ class Record(msgspec.Struct, frozen=True, kw_only=True):
     """The part of each. It has none until it has passed since it was last affected."""
     files: dict[str, str] = {}
     """The same for collecting each test file, also where the tier selects nothing in it."""
+    unstarted: list[str] = []
+    """The tests that did not get their turn. The history lists them among the failing."""
     complete: bool = False
     """Whether it is known to list every test."""
 

@@ -100,6 +100,7 @@ class Recording:
             shared.numbers += record.parts[SHARED].numbers
         parts = record.parts | self._parts
         record = replace(record, dependencies=self._dependencies, parts=parts)
+        record = replace(record, unstarted=list(map(mask, results.not_run)))
         return compacted(replace(record, tests=tests, files=files, complete=is_listed))
 
     def _read_runner(self, process: str, facts: list[Fact]) -> None:

@@ -79,12 +79,13 @@ def choose(
         reach.add(change, old_source)
     causes = reach.parts()
 
+    unstarted = set(record.unstarted)
     failing = []
     chosen = {}
     decisive: Counter[Dependency] = Counter()
     for test, part in record.tests.items():
         cause = causes.get(part) or causes.get(SHARED)
-        if failed and any(name in failed for name in containers_of(test)):
+        if failed and test not in unstarted and any(name in failed for name in containers_of(test)):
             failing.append(test)
             chosen[test] = "it failed last time"
         elif not part:
