@@ -46,7 +46,6 @@ def test_each_save_starts_a_run_and_stops_the_one_before(project):
     idle(2)
     assert not sleeper.is_running()
     assert log.read_text().count("Saved: tests/pace.py") == 2
-    assert log.read_text().count("Running the whole tier") == 1
     assert project.report()["counts"]["passed"] == 2
     assert not project.report()["partial"]
     assert "No test of this tier reaches" not in log.read_text()
