@@ -28,7 +28,9 @@ def test_each_save_starts_a_run_and_stops_the_one_before(project):
     project.write("tests/test_other.py", "def test_other(): pass")
 
     def save(seconds):
-        project.write("tests/pace.py", f"def seconds():\n    return {seconds}\n")
+        # By a rename, or a busy machine could show the emptied file as a save of its own.
+        draft = project.write("../pace.py", f"def seconds():\n    return {seconds}\n")
+        draft.replace(project.root / "tests/pace.py")
 
     def idle(times):
         eventually(lambda: log.read_text().count("Watching for changes") == times, 300)

@@ -12,7 +12,6 @@ from pathlib import Path
 from typing import NoReturn
 
 import watchfiles
-from watchfiles._rust_notify import WatchfilesRustInternalError
 
 from nox_tiers.config.options import Options
 from nox_tiers.config.project import Variant
@@ -161,7 +160,7 @@ class _Saves:
                     is_new = False
                     if folders != self._folders:
                         break
-            except WatchfilesRustInternalError as error:  # as for a name that is not UTF-8
+            except RuntimeError as error:  # as watchfiles raises for a name that is not UTF-8
                 console.debug(f"--watch: starting again after: {error!a}")
                 time.sleep(_TICK_MS / 1000)
                 yield True
