@@ -154,7 +154,8 @@ def is_our_stream(status: os.stat_result) -> bool:
 def _used_in_the_project(usage: Usage) -> set[str]:
     used = set()
     for name in usage.read | usage.looked:
-        if not (name.startswith("../") or is_never_an_input(name) or is_in_a_tool_cache(name)):
+        is_outside = name.startswith("../") or Path(name).is_absolute()
+        if not (is_outside or is_never_an_input(name) or is_in_a_tool_cache(name)):
             used.add(name)
     return used
 

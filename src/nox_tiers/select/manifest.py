@@ -78,7 +78,7 @@ def manifest_of(
     for name in usage.listed | usage.linked:
         is_scanned = name in after or (name == "." and plan.settings.inputs is None)
         if not (is_scanned or scan.is_never_an_input(name) or scan.is_in_a_tool_cache(name)):
-            listings[os.fsencode(name)] = scan.listing_of(f"{plan.root}/{name}")
+            listings[os.fsencode(name)] = scan.listing_of(str(plan.root / name))
     return Manifest(
         root=os.fsencode(plan.root),
         options=_options(plan),
@@ -122,11 +122,11 @@ def difference(plan: Plan, prepared: Prepared, manifest: Manifest, files: Scan) 
     # In a sibling worktree, nothing tells whether a file outside was named by its absolute path.
     for root in {plan.root, Path(os.fsdecode(manifest.root))}:
         seen = {name: state for name, state in manifest.seen.items() if _lies_at(plan, root, name)}
-        now = {name: scan.item_of(f"{root}/{os.fsdecode(name)}") for name in seen}
+        now = {name: scan.item_of(str(root / os.fsdecode(name))) for name in seen}
         if changed := _first_changed(prepared, root, seen, now):
             return changed
         for name, listing in manifest.listings.items():
-            folder = f"{root}/{os.fsdecode(name)}"
+            folder = str(root / os.fsdecode(name))
             if _lies_at(plan, root, name) and scan.listing_of(folder) != listing:
                 return f"the list of files in {os.fsdecode(name)}"
     return None
@@ -147,9 +147,9 @@ def _first_changed(
         if item.shape != state.shape:
             return os.fsdecode(name)
         if item.signature != state.signature:
-            if not state.digest:
+            if not state.digest or root != prepared.tree.root:
                 return os.fsdecode(name)
-            doubtful[os.path.relpath(root / os.fsdecode(name), prepared.tree.root)] = state.digest
+            doubtful[os.fsdecode(name)] = state.digest
     digests = _digests(prepared, doubtful)
     return next((name for name in doubtful if digests.get(name) != doubtful[name]), None)
 
@@ -193,7 +193,7 @@ def _seen_beyond(plan: Plan, scanned: Scan, usage: Usage, outputs: set[str], beg
     for name in used - scanned.keys() - outputs - {"."}:
         if scan.is_never_an_input(name):
             continue
-        item = scan.item_of(f"{plan.root}/{name}")
+        item = scan.item_of(str(plan.root / name))
         is_own = name in usage.wrote and name not in usage.read_first
         if item.changed_ns < began_ns:
             seen[name] = item

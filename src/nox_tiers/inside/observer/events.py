@@ -143,6 +143,8 @@ class Events:
             path = fsdecode(path)
         if path.startswith(self._ignored) and ".." not in path:
             return ""
+        if path.lower() == os.devnull:  # on Windows it looks like a file in the working folder
+            return ""
         if dir_fd is not None and dir_fd >= 0 and not isabs(path):
             path = join(Real.readlink(f"/proc/self/fd/{dir_fd}"), path)
         whole = absolute(path)
