@@ -107,11 +107,17 @@ def status(project, *options):
     return project.report()["status"]
 
 
+def assert_reused(project):
+    output = project.tiers("run", "t", "--cached")
+    assert project.report()["cached"], output
+
+
 def test_no_change_gives_a_stale_pass(project):
     chance = random.Random(SEED)
+    project.env["TIERS_DEBUG"] = "1"  # which says why a pass was not reused
     lay_out(project)
     assert status(project) == "passed"
-    assert (status(project, "--cached"), project.report()["cached"]) == ("passed", True)
+    assert_reused(project)
     for _ in range(CHANGES // 2):
         place = chance.choice(PLACES)
         name, (do, undo) = chance.choice(list(faults(project.root, project.root / place).items()))
@@ -121,4 +127,4 @@ def test_no_change_gives_a_stale_pass(project):
         # A plain run and one with --cached keep their passes in different ways.
         assert status(project, *chance.choice([[], ["--cached"]])) == "passed"
         if chance.random() < 0.3:  # or never keeping a pass would do
-            assert (status(project, "--cached"), project.report()["cached"]) == ("passed", True)
+            assert_reused(project)
