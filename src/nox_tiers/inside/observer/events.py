@@ -34,6 +34,7 @@ INSTALLED = (*_STANDARD, *_ENVIRONMENT, "<")
 _IMPORT_SYSTEM = ("importlib._bootstrap", "_frozen_importlib")
 _PACKAGE_FINDERS = (*_IMPORT_SYSTEM, "importlib.metadata", "importlib_metadata", "pkg_resources")
 _ASKING_ABOUT_THE_MACHINE = ("platform", "uuid", "ctypes.util")  # with uname and its like
+_MAPPING_MODULES = ("os", "collections.abc")
 _WRITES = os.O_WRONLY | os.O_RDWR
 _ONLY_WRITES = os.O_WRONLY | os.O_TRUNC | os.O_EXCL
 _NO_HINTS = ("PATH", "PWD", "OLDPWD", "_", "VIRTUAL_ENV", "PYTHONPYCACHEPREFIX")
@@ -380,14 +381,22 @@ class Events:
             except KeyError:
                 name = fsdecode(key).upper() if _WINDOWS else fsdecode(key)
                 if name in withheld and name != "PYTEST_CURRENT_TEST":
-                    self.guarded(self._hint, ("variable", name))
+                    self.guarded(self._missed_variable, (name,))
                 raise
 
         mapping.__getitem__ = get_or_note  # type: ignore[method-assign]
 
-    def _hint(self, kind: str, subject: str) -> None:
+    def _missed_variable(self, name: str) -> None:
+        """What the standard library looks up for itself, as COLUMNS, is not its caller's wish."""
+        frame = _caller()
+        while frame.f_back and frame.f_globals.get("__name__") in _MAPPING_MODULES:
+            frame = frame.f_back
+        self._hint("variable", name, is_own=not frame.f_code.co_filename.startswith(_STANDARD))
+
+    def _hint(self, kind: str, subject: str, *, is_own: bool = True) -> None:
         """Once in each test, since a hint names the tests that it concerns."""
-        fields = (kind, subject.replace("\0", ""), "", *self._callers())
+        callers = self._callers() if is_own else ("", "")
+        fields = (kind, subject.replace("\0", ""), "", *callers)
         test = self._environ.get("PYTEST_CURRENT_TEST")
         if self._hinted.get(fields, "") != test:
             self._hinted[fields] = test
