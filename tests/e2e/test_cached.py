@@ -171,3 +171,15 @@ def test_the_debug_log_gives_commands_and_the_reason_for_a_miss_and_no_secret(pa
     assert "debug: --cached: src/b.txt changed since the last pass" in output
     assert "git ls-files" in output and "hush-hush" not in output
     assert "debug:" not in passed.tiers("run", "t")
+
+
+def test_a_test_that_a_mended_link_made_pass_is_not_flaky(project):
+    project.pytest_tier("import os\ndef test_it(): assert os.readlink('link') == 'right'")
+    link = project.root / "link"
+    link.symlink_to(project.write("wrong", "the same").name)
+    project.write("right", "the same")
+    project.commit()
+    project.tiers("run", "t", code=1)
+    link.unlink()
+    link.symlink_to("right")
+    assert "flaky" not in project.tiers("run", "t").rpartition("t: passed")[2].partition("\n")[0]

@@ -31,10 +31,13 @@ def state_of(plan: Plan, prepared: Prepared, choice: Choice) -> str | None:
         files = scan_inputs(plan, prepared)
     except TooManyFilesError:
         return None
-    ignored = {name: item for name, item in files.items() if name not in tree.statuses}
+    # The content of what git lists is known, so a file that was only saved again is the same.
+    scanned = {}
+    for name, item in files.items():
+        scanned[name] = item.shape if name in tree.statuses else item
     listed = tree.digest(set(tree.names) - outputs_of(plan, tree, []))
     runner = runner_for(plan)
     options = [runner.own, runner.given, plan.options.shard, choice.only, plan.uses_network]
     # It goes into reports, and must not let anyone test a guess at a secret.
     salt = tree.cache.remember("salt", lambda: os.urandom(16).hex())
-    return digest_of(salt, prepared.fingerprint.key, listed, ignored, options)
+    return digest_of(salt, prepared.fingerprint.key, listed, scanned, options)
