@@ -8,6 +8,8 @@ from typing import Any, NamedTuple
 from ruamel.yaml import YAML
 from ruamel.yaml.error import YAMLError
 
+from nox_tiers.config.schema.ci import Ci
+
 _EXPRESSION = re.compile(r"\$\{\{(.*?)\}\}", re.DOTALL)
 _VERSION = re.compile(r"(pypy)?-?(3\.\d+(?:\.\d+)?t?)(?:\.x|-dev|-v7\S*)?")
 _EVENTS = {"pull_request", "push", "merge_group", "workflow_call"}
@@ -79,12 +81,25 @@ class Job:
                 yield f"the runner {label}"
         for name in _table(self._job, "services"):
             yield f"the service {name}. Declare it as [service.{name}]"
+        yield from self._other_branches()
         if "container" in self._job:
             yield "the job's container"
         for step in self._steps:
             action = str(step.get("uses", "")).partition("@")[0]
             if action and not re.search("checkout|cache|python|-uv|poetry|pdm|upload|cov", action):
                 yield f"the action {action}"
+
+    def _other_branches(self) -> Iterator[str]:
+        events = self._workflow.get("on", "")
+        if "push" not in ([events] if isinstance(events, str) else events):
+            return
+        push = _table(self._workflow, "on", "push")
+        branches = push.get("branches", [] if "tags" in push else ["**"])
+        usual = Ci().branches
+        if any(
+            name not in usual for name in ([branches] if isinstance(branches, str) else branches)
+        ):
+            yield f"pushes to branches other than {' and '.join(usual)}. List them in `ci.branches`"
 
     def _values_of(self, setting: object) -> list[str]:
         text = " ".join(map(str, setting)) if isinstance(setting, list) else str(setting)

@@ -1,5 +1,7 @@
 """What is read from a project's own workflows."""
 
+import pytest
+
 from nox_tiers.init.workflows import UNKNOWN, jobs_in
 
 WORKFLOW = """\
@@ -44,4 +46,23 @@ def test_the_widest_job_comes_first_with_its_pythons_steps_and_differences(tmp_p
     assert list(jobs[0].differences()) == [
         "matrix.database = mysql. The tier has sqlite",
         "the service redis. Declare it as [service.redis]",
+        "pushes to branches other than main and master. List them in `ci.branches`",
     ]
+
+
+@pytest.mark.parametrize(
+    ("events", "is_named"),
+    [
+        ("[push]", True),
+        ("{push: {branches: [main, develop]}}", True),
+        ("{push: {branches: [main]}}", False),
+        ("{push: {tags: [v1]}}", False),
+        ("pull_request", False),
+    ],
+)
+def test_pushes_that_our_workflows_would_not_test_are_named(tmp_path, events, is_named):
+    folder = tmp_path / ".github/workflows"
+    folder.mkdir(parents=True)
+    (folder / "ci.yml").write_text(f"on: {events}\njobs: {{test: {{runs-on: ubuntu-latest}}}}")
+    [job] = jobs_in(tmp_path, [])
+    assert any("ci.branches" in each for each in job.differences()) is is_named

@@ -106,6 +106,8 @@ jobs:
           archive: true
       - run: test -f "$BUNDLE"
         env: {BUNDLE: '${{ steps.apm.outputs.bundle-path }}'}
+      - if: failure()
+        run: echo "::warning::apm-action could not use this release. Look before the next one."
 """
 
 # The new text of each file. None removes it.
