@@ -119,7 +119,8 @@ def _register_helper(prefix: str, name: str) -> None:
 def _conclude(session: nox.Session, action: Callable[[], int], *, as_json: bool = False) -> None:
     from nox_tiers.cli import guarded
 
-    for library in ("urllib3", "filelock"):  # nox shows every logger's debug lines, URLs included
+    # nox shows every logger's debug lines, URLs included.
+    for library in ("urllib3", "filelock", "watchfiles"):
         logging.getLogger(library).setLevel(logging.ERROR)
     code = guarded(action, as_json=as_json)
     if code == INTERRUPTED:
