@@ -303,8 +303,9 @@ def _variables(
     withheld = set(map(variable_name, project.secret_names()))
     wanted = list(map(variable_name, settings.pass_env))
     found = {}
-    for name in network_settings(caller) if network_open else ():
-        found[name] = Setting("the caller's network settings", source=name)
+    if network_open:
+        for name in network_settings(caller):
+            found[name] = Setting("the caller's network settings", source=name)
     for name in caller:
         if name in wanted or (_matches(name, wanted) and not _matches(name, _SANDBOX_OWN)):
             found[name] = Setting("pass-env", source=name)

@@ -53,7 +53,8 @@ def _check_names(project: Project, prefix: str, helpers: list[str]) -> None:
 
 def _refuse_later_sessions(names: list[str]) -> None:
     """nox lets a later session replace one of the same name, and only warns of it."""
-    start, show_others = "The session {!r} has already been registered", warnings.showwarning
+    start = "The session {!r} has already been registered"
+    show_others = warnings.showwarning
 
     def show(message: Warning | str, *details: Any, **more: Any) -> None:
         for name in names:

@@ -40,7 +40,8 @@ def _task(command: str, parser: argparse.ArgumentParser) -> Task[Any]:
         words: list[str] = []
         for name in sorted(options, key=lambda name: name not in (*positional, "on")):
             flag = [f"--{name.replace('_', '-')}"] if options[name].option_strings else []
-            for value in given[name] if name in repeated else [given[name]]:
+            values = given[name] if name in repeated else [given[name]]
+            for value in values:
                 if value not in (None, False):
                     words += flag if value is True else [*flag, value]
         # invoke joins what follows `--` with spaces, which would lose its quoting.

@@ -194,8 +194,7 @@ class Cache:
     def checkouts(self) -> dict[Path, Path]:
         """The entries that serve only one checkout, each with that checkout."""
         found = {}
-        folder = self.root / "checkouts"
-        for note in folder.iterdir() if folder.is_dir() else ():
+        for note in self.root.glob("checkouts/*"):
             kind, _, key = note.name.partition("-")
             if kind in KINDS and key.isalnum():
                 with ignoring(FileNotFoundError):

@@ -34,8 +34,9 @@ _ABSENT_CONTEXTS = {
 def check_rules(project: Project) -> None:
     """It stops at the first break, so each rule can rely on those before it."""
     for breaks in (_texts, _workflow, _signing, _coverage_floors, _calls):
-        for key, cause, fix in breaks(project):
-            raise ConfigError(project.file, key, cause, fix)
+        first = next(iter(breaks(project)), None)
+        if first:
+            raise ConfigError(project.file, *first)
 
 
 def unknown_permissions(project: Project) -> Iterator[tuple[str, str]]:

@@ -22,8 +22,9 @@ _WHY_UNKNOWN = {
 
 
 def check_rules(project: Project) -> None:
-    for key, cause, fix in _breaks(project):
-        raise ConfigError(project.file, key, cause, fix)
+    first = next(_breaks(project), None)
+    if first:
+        raise ConfigError(project.file, *first)
 
 
 def _breaks(project: Project) -> Breaks:
@@ -114,7 +115,9 @@ def _per_platform(value: str | dict[PlatformName, str] | None) -> list[str]:
 
 
 def _variant(project: Project, variant: Variant) -> Breaks:
-    config, settings, key = project.config, variant.settings, f"tier.{variant.tier}"
+    config = project.config
+    settings = variant.settings
+    key = f"tier.{variant.tier}"
     yield from _one_of(key, settings, ("paths", "modules", "command"), required=True)
     yield from _known(f"{key}.runtimes", "runtime", settings.runtime_names, config.runtime)
     for name in settings.runtime_names:
@@ -163,7 +166,8 @@ def _variant(project: Project, variant: Variant) -> Breaks:
 
 
 def _placeholders(project: Project, variant: Variant) -> Breaks:
-    settings, key = variant.settings, f"tier.{variant.tier}"
+    settings = variant.settings
+    key = f"tier.{variant.tier}"
     allowed = {*placeholders.TIER, *(f"matrix.{name}" for name in variant.row)}
     if not settings.binary:
         allowed.remove("binary")

@@ -1,7 +1,7 @@
 """How often each flaky test fails, over the stored runs."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from nox_tiers.history.cases import tests_of
@@ -27,21 +27,34 @@ def flakes(runs: Sequence[Run]) -> list[Flake]:
         if not run.report.cached:  # it repeats the results of an earlier run
             code = (run.target, run.report.commit, run.report.uncommitted)
             same_code.setdefault(code, []).append(run)
-    failed, attempts = Counter[tuple[str, str]](), Counter[tuple[str, str]]()
+    failed = Counter[tuple[str, str]]()
+    attempts = Counter[tuple[str, str]]()
     for (target, *_), group in same_code.items():
-        # Twice through the files, since twenty large runs would not all fit in memory.
-        flaky = {r.test for run in group for r in tests_of(run).results if r.passed_and_failed}
-        for run in group if flaky else ():
-            for result in (each for each in tests_of(run).results if each.test in flaky):
-                outcomes = _own_outcomes(result)
-                failed[target, result.test] += outcomes.count(CaseOutcome.FAILED)
-                attempts[target, result.test] += len(outcomes) - outcomes.count(CaseOutcome.SKIPPED)
+        for result in _results_of_flaky_tests(group):
+            outcomes = _own_outcomes(result)
+            failed[target, result.test] += outcomes.count(CaseOutcome.FAILED)
+            attempts[target, result.test] += len(outcomes) - outcomes.count(CaseOutcome.SKIPPED)
     # With no failure here, the run in which it failed is no longer stored.
     found = [
         Flake(*key, failed[key], count) if failed[key] else Flake(*key, 1, count + 1)
         for key, count in attempts.items()
     ]
     return sorted(found, key=lambda flake: (-flake.rate, flake))
+
+
+def _results_of_flaky_tests(runs: Sequence[Run]) -> Iterator[Result]:
+    """It goes through the files twice, since twenty large runs would not all fit in memory."""
+    flaky = set()
+    for run in runs:
+        for result in tests_of(run).results:
+            if result.passed_and_failed:
+                flaky.add(result.test)
+    if not flaky:
+        return
+    for run in runs:
+        for result in tests_of(run).results:
+            if result.test in flaky:
+                yield result
 
 
 def _own_outcomes(result: Result) -> list[CaseOutcome]:

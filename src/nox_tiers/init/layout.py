@@ -30,10 +30,16 @@ def share_out(
     files: Collection[str], testpaths: Sequence[str], broken: Collection[str], most: int
 ) -> list[Part]:
     """Up to `most` parts. The first takes whatever the others leave, today and later."""
+    if not files:
+        return []
     roots = _roots(files, testpaths)
     beside = [root for root in roots if _is_set_apart(root, testpaths)]
     main = [root for root in roots if root not in beside] or [beside.pop(0)]
-    children = {child for file in files for root in main if (child := _child(root, file))}
+    children = set()
+    for file in files:
+        for root in main:
+            if child := _child(root, file):
+                children.add(child)
     # One file that cannot be collected stops a whole run, and two folders may work only apart.
     troubled = {child for child in children if any(lies_in(file, child) for file in broken)}
     kinds = sorted((child for child in children - troubled if _kind(child) is not None), key=_rank)
@@ -60,14 +66,16 @@ def looks_like_tests(folder: str) -> bool:
 
 
 def tier_name(folder: str, taken: Collection[str]) -> str:
-    short, long = (
-        re.sub(r"[^a-z0-9]+", "_", text.lower()).strip("_")
-        for text in (PurePosixPath(folder).name, folder)
-    )
+    short = _as_a_name(PurePosixPath(folder).name)
+    long = _as_a_name(folder)
     for name in (short, long, f"tests_{long}", f"tests_{len(taken)}"):
         if name[:1].isalpha() and name not in (*taken, *HELPERS, "frozen"):
             break
     return name
+
+
+def _as_a_name(text: str) -> str:
+    return re.sub(r"[^a-z0-9]+", "_", text.lower()).strip("_")
 
 
 def _roots(files: Iterable[str], testpaths: Sequence[str]) -> list[str]:

@@ -77,17 +77,22 @@ class _Search:
         elif followed:
             self._name_jobs(followed)
         version = self._version_among(testing[0].pythons if testing else [])
-        for command in [] if tests else self._usual_commands(files):
+        if not tests:
+            tests, source = self._from_a_usual_command(files, version) or (tests, source)
+        pythons = self._other_pythons(tests, version)
+        platforms = sorted(set(filter(None, map(platform_of, self._runners))))
+        return Practice(tests, source, version, pythons, platforms, self._left_out, self._failures)
+
+    def _from_a_usual_command(
+        self, files: Collection[str], version: str
+    ) -> tuple[list[Found], str] | None:
+        for command in self._usual_commands(files):
             follower = Follower(self._tools, version)
             follower.follow(command)
             self._failures += follower.failures
             if follower.found:
-                source = f"`{command}`"
-                tests = self._take(follower)
-                break
-        pythons = self._other_pythons(tests, version)
-        platforms = sorted(set(filter(None, map(platform_of, self._runners))))
-        return Practice(tests, source, version, pythons, platforms, self._left_out, self._failures)
+                return self._take(follower), f"`{command}`"
+        return None
 
     def _follow(self, job: Job) -> Follower:
         version = self._version_among(job.pythons)
@@ -175,7 +180,9 @@ class _Search:
         if not pinned_python(self._root):
             plain = [each for each in self._usable(tested) if each == minor_version(each)]
             own = minor_version(own_interpreter().version)
-            for version in [own] if own in plain else reversed(plain):
+            if own in plain:
+                plain = [own]
+            for version in reversed(plain):
                 if self._installed(version):
                     return version
         return minor_version((self._installed(usual) or own_interpreter()).version)

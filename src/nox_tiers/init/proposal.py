@@ -321,8 +321,10 @@ class _Draft:
                 f"CI also tests Python {', '.join(absent)}, which this machine lacks. "
                 "A run of those rows asks uv for it."
             )
+        if not rows:
+            return {}
         tiers = {}
-        for name in self.in_python if rows else ():
+        for name in self.in_python:
             description = f"`{name}` on Python {', '.join(pythons)}"
             tiers[f"{name}_pythons"] = {"description": description, "base": name, **rows}
             tiers[f"{name}_pythons"]["ci.on"] = _ON_PULL_REQUESTS

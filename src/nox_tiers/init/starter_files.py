@@ -31,13 +31,13 @@ def starter_files(
     if not scripts:
         files = {name: text for name, text in files.items() if not name.startswith("scripts/")}
         files[NOXFILE] = _PLAIN_NOXFILE  # the usual one hands a plain nox over to scripts/nox
-    in_python, in_shell = f"SOURCE = {json.dumps(source)}", f"SOURCE={shlex.quote(source)}"
-    return {
-        name: text.replace(b'SOURCE = "."', in_python.encode()).replace(
-            b'SOURCE="."', in_shell.encode()
-        )
-        for name, text in files.items()
-    }
+    return {name: _with_source(text, source) for name, text in files.items()}
+
+
+def _with_source(text: bytes, source: str) -> bytes:
+    in_python = f"SOURCE = {json.dumps(source)}".encode()
+    in_shell = f"SOURCE={shlex.quote(source)}".encode()
+    return text.replace(b'SOURCE = "."', in_python).replace(b'SOURCE="."', in_shell)
 
 
 def profile_for(root: Path) -> Profile | None:

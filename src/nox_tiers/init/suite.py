@@ -50,7 +50,7 @@ def find_suite(
 
     tiers = []
     room = max(1, most - 1) if inner and not testpaths else most  # one is kept for sub-projects
-    for part in share_out(tests, testpaths, found.errors, room) if tests else ():
+    for part in share_out(tests, testpaths, found.errors, room):
         if reached := [each for each in inner if part.holds(each) and not testpaths]:
             part = part._replace(ignored=[*part.ignored, *reached])
         if found.failure:
@@ -70,7 +70,10 @@ def _with_sub_projects(collector: Collector, suite: Suite, inner: list[str], mos
     root = collector.root
     tiers = list(suite.tiers)
     separate = []
-    for paths in [[each] for each in inner] if len(tiers) + len(inner) <= most else [inner]:
+    groups = [[folder] for folder in inner]
+    if len(tiers) + len(groups) > most:
+        groups = [inner]
+    for paths in groups:
         deps = [_editable(root, each) for each in paths if is_packaged(root / each)]
         with_them = suite.python | {"deps": [*suite.python.get("deps", []), *deps]}
         python, found = collector.best([suite.python, with_them], paths)

@@ -12,7 +12,7 @@ from nox_tiers.inputs.scan import entries_of, is_in_a_tool_cache, is_never_an_in
 from nox_tiers.inputs.tree import Tree, is_worktree
 from nox_tiers.plan import Plan
 from nox_tiers.system.console import ignoring
-from nox_tiers.system.git import git
+from nox_tiers.system.git import files_in, ignored_in
 
 
 class Usage(NamedTuple):
@@ -121,9 +121,8 @@ def ignored_inputs(plan: Plan, tree: Tree) -> list[str]:
     Virtual environments are left out, since a test that uses one is seen to start its programs."""
     if plan.in_ci or not plan.has_checkout or plan.settings.inputs is not None:
         return []
-    question = ("ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory")
     found: list[str] = []
-    for name in sorted(filter(None, (git(plan.root, *question) or "").split("\0"))):
+    for name in sorted(ignored_in(plan.root)):
         is_covered = found and found[-1].endswith("/") and name.startswith(found[-1])
         if not is_covered and _may_be_read(tree, name):
             found.append(name)
@@ -175,5 +174,5 @@ def _uncommitted(root: Path, names: set[str], began_ns: int) -> set[str]:
                 older.add(name)
     if not older:
         return set()
-    tracked = git(root, "ls-files", "-z", "--recurse-submodules", "--", ":/")
-    return older - set(tracked.split("\0")) if tracked else set()
+    tracked = files_in(root, "--recurse-submodules", "--", ":/")
+    return older - set(tracked) if tracked else set()

@@ -5,15 +5,10 @@ import stat
 from pathlib import Path
 from typing import NamedTuple
 
-from nox_tiers.inputs.tree import is_worktree
+from nox_tiers.inputs.tree import NEVER_SCANNED, TOOL_CACHES, is_worktree
 from nox_tiers.system.files import digest_of, signature_of
 
-_NEVER_SCANNED = frozenset({".git", ".tiers"})
-_TOOL_CACHES = frozenset(
-    {"__pycache__", ".pytest_cache", ".mypy_cache", ".ruff_cache", ".hypothesis", ".coverage"}
-    | {".nox", ".tox", ".DS_Store"}
-)
-_LEFT_OUT = _NEVER_SCANNED | _TOOL_CACHES
+_LEFT_OUT = NEVER_SCANNED | TOOL_CACHES
 
 
 class Item(NamedTuple):
@@ -82,11 +77,11 @@ def listing_of(folder: str) -> str:
 
 
 def is_never_an_input(name: str) -> bool:
-    return not _NEVER_SCANNED.isdisjoint(name.split("/"))
+    return not NEVER_SCANNED.isdisjoint(name.split("/"))
 
 
 def is_in_a_tool_cache(name: str) -> bool:
-    return not _TOOL_CACHES.isdisjoint(name.split("/"))
+    return not TOOL_CACHES.isdisjoint(name.split("/"))
 
 
 def _names_in(folder: str) -> list[str]:

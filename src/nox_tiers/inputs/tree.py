@@ -19,10 +19,21 @@ from nox_tiers.system.git import git
 from nox_tiers.system.platforms import WINDOWS
 
 _OUTPUTS = ("dist/", ".tiers/", ".nox/")  # unless they are committed
-NEVER_INPUTS = {
-    *(".git", ".tiers", ".nox", ".tox", ".venv", "__pycache__", ".DS_Store"),
-    *(".pytest_cache", ".mypy_cache", ".ruff_cache", ".hypothesis", ".coverage"),
-}
+NEVER_SCANNED = frozenset({".git", ".tiers"})
+TOOL_CACHES = frozenset(
+    {
+        "__pycache__",
+        ".pytest_cache",
+        ".mypy_cache",
+        ".ruff_cache",
+        ".hypothesis",
+        ".coverage",
+        ".nox",
+        ".tox",
+        ".DS_Store",
+    }
+)
+NEVER_INPUTS = NEVER_SCANNED | TOOL_CACHES | {".venv"}
 SETTLED_NS = 2_000_000_000  # a write within one tick of a coarse clock keeps the signature
 _Hashes = dict[bytes, tuple[str, str]]  # a file's signature and digest, by its name
 

@@ -58,7 +58,8 @@ def _audit_the_proactor(proactor: Any) -> None:
     """asyncio on Windows connects and sends through calls that raise no audit event."""
     if proactor is None or hasattr(proactor, "_audited"):
         return
-    connect, sendto = proactor.connect, proactor.sendto
+    connect = proactor.connect
+    sendto = proactor.sendto
 
     def audited_connect(self: Any, conn: Any, address: Any) -> Any:
         sys.audit("socket.connect", conn, address)
@@ -68,4 +69,6 @@ def _audit_the_proactor(proactor: Any) -> None:
         sys.audit("socket.sendto", conn, addr)
         return sendto(self, conn, buf, flags, addr)
 
-    proactor.connect, proactor.sendto, proactor._audited = audited_connect, audited_sendto, True
+    proactor.connect = audited_connect
+    proactor.sendto = audited_sendto
+    proactor._audited = True

@@ -143,10 +143,12 @@ def _readable_zip(archive: Path) -> Iterator[zipfile.ZipFile]:
 def _as_tar_member(bundle: zipfile.ZipFile, entry: zipfile.ZipInfo) -> tarfile.TarInfo:
     member = tarfile.TarInfo(entry.filename.replace("\\", "/"))  # PowerShell 5 writes backslashes
     mode = entry.external_attr >> 16
-    member.size, member.mode = entry.file_size, stat.S_IMODE(mode) or 0o644
+    member.size = entry.file_size
+    member.mode = stat.S_IMODE(mode) or 0o644
     if member.name.endswith("/"):
         member.type = tarfile.DIRTYPE
     elif stat.S_ISLNK(mode):
         with bundle.open(entry) as link:
-            member.type, member.linkname = tarfile.SYMTYPE, link.read(_MAX_LINK_BYTES).decode()
+            member.type = tarfile.SYMTYPE
+            member.linkname = link.read(_MAX_LINK_BYTES).decode()
     return member

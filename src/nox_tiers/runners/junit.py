@@ -214,8 +214,9 @@ class _Reader:
         element = self._open.pop()
         if element.tag == "testcase" or not self._open:
             result = self._suites[-1].add(element)
-            for attempt in result.attempts if result else ():
-                self._kept += len(attempt.failure) + len(attempt.output)
+            if result:
+                for attempt in result.attempts:
+                    self._kept += len(attempt.failure) + len(attempt.output)
 
     def _end_suite(self) -> None:
         self.results += self._suites.pop().results(runner_passed=self._runner_passed)

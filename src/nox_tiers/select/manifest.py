@@ -115,8 +115,8 @@ def difference(plan: Plan, prepared: Prepared, manifest: Manifest, files: Scan) 
     if manifest.options != _options(plan):
         return "an option"
     now = {os.fsencode(name): item for name, item in files.items()}
-    for name in now.keys() - manifest.scanned.keys():
-        return os.fsdecode(name)
+    if added := now.keys() - manifest.scanned.keys():
+        return os.fsdecode(min(added))
     if changed := _first_changed(prepared, plan.root, manifest.scanned, now):
         return changed
     # In a sibling worktree, nothing tells whether a file outside was named by its absolute path.

@@ -25,7 +25,7 @@ from nox_tiers.system import console, process
 from nox_tiers.system.console import ignoring
 from nox_tiers.system.errors import UsageError
 from nox_tiers.system.files import sha256_of
-from nox_tiers.system.git import git
+from nox_tiers.system.git import files_in
 from nox_tiers.system.interrupts import handling_interrupts, interrupts
 from nox_tiers.system.package import INSIDE
 from nox_tiers.system.records import read_record
@@ -200,7 +200,7 @@ class _Saves:
         """Without git, any file that was there when the watch began."""
         tracked = set()
         for folder in self._folders:
-            for name in (git(folder, "ls-files", "-z") or "").split("\0")[:-1]:
+            for name in files_in(folder):
                 tracked.add(str(folder / name))
         return tracked or self._first
 

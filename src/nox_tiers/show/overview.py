@@ -35,7 +35,8 @@ def show(root: Path, stored: Stored) -> None:
 def _runs(latest: list[Run], all_runs: list[Run]) -> list[str]:
     rows = []
     for run in latest:
-        report, counts = run.report, run.report.counts
+        report = run.report
+        counts = run.report.counts
         earlier = [each.report for each in all_runs if str(each) == str(run)]
         earlier = [each for each in earlier if each.status != Status.INTERRUPTED]
         rows.append(

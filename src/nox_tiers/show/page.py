@@ -91,7 +91,8 @@ def _tone(runs: Sequence[Run], gate: GateVerdict | None, notes: Sequence[str]) -
 
 def _data(root: Path, run: Run, results: Results, limit: int) -> dict[str, object]:
     """Each test is `[id, state, seconds]`, followed by its details if it has any."""
-    command, scratch = wording.rerun_commands(root, run), dict(_kept_scratch(run))
+    command = wording.rerun_commands(root, run)
+    scratch = dict(_kept_scratch(run))
     tests: list[list[object]] = []
     for result in results.results:
         state = _state(result)

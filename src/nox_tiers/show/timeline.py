@@ -39,7 +39,8 @@ def timeline(report: Report, results: Sequence[Result]) -> Timeline:
     elif "tests" in report.timings:
         ends["tests"] = ends["set-up"] + report.timings["tests"]
     ends["closing"] = total
-    phases, start = [], 0.0
+    phases = []
+    start = 0.0
     for name, end in ends.items():
         if end > start:
             phases.append(Phase(name, start, end - start))

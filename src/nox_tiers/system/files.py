@@ -78,7 +78,8 @@ def remove(path: Path) -> None:
 
 def _patiently(action: Callable[[], object]) -> None:
     """Windows refuses while another program, such as a virus scanner, has a file open."""
-    for pause in _WINDOWS_PAUSES if WINDOWS else ():
+    pauses = _WINDOWS_PAUSES if WINDOWS else ()
+    for pause in pauses:
         try:
             action()
         except PermissionError:

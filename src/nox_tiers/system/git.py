@@ -59,3 +59,14 @@ def _is_ours(root: Path) -> bool:
     if sys.platform == "win32":  # where `stat` gives no owner
         return False
     return top.stat().st_uid == (top / ".git").stat().st_uid == os.geteuid()
+
+
+def files_in(folder: Path, *options: str) -> list[str]:
+    """What `git ls-files` lists. Outside a repository that is nothing."""
+    listed = git(folder, "ls-files", "-z", *options) or ""
+    return listed.split("\0")[:-1]
+
+
+def ignored_in(folder: Path) -> list[str]:
+    """A wholly ignored folder is one name, which ends in a slash."""
+    return files_in(folder, "--others", "--ignored", "--exclude-standard", "--directory")

@@ -61,7 +61,8 @@ def replace_world(state: State, world: Any) -> None:
     """Keep the world before the last change, which is what a stale read sees."""
     world = json.loads(json.dumps(world))
     if world != state["world"]:
-        state["earlier_world"], state["world"] = state["world"], world
+        state["earlier_world"] = state["world"]
+        state["world"] = world
 
 
 def main(folder: Path, settings: dict[str, Any]) -> int:

@@ -21,7 +21,9 @@ from PyInstaller.archive.readers import CArchiveReader
 from PyInstaller.archive.writers import CArchiveWriter, ZlibArchiveWriter
 from PyInstaller.building.utils import get_code_object
 
-_OLDEST, _NEWEST = (6, 11), (6, 22)  # the writers' methods that are overridden here are private
+# The writers' methods that are overridden here are private.
+_OLDEST = (6, 11)
+_NEWEST = (6, 22)
 
 
 def _needs(file: str, code: CodeType) -> list[object]:
@@ -47,7 +49,8 @@ def _needs(file: str, code: CodeType) -> list[object]:
 
 
 def _recompiled(edit: dict[str, Any], bundled: CodeType) -> CodeType:
-    name, level = edit["name"], edit["optimize"]
+    name = edit["name"]
+    level = edit["optimize"]
     old, new = (get_code_object(name, edit[age], optimize=level) for age in ("old", "new"))
     if old != bundled:
         sys.exit(f"the build did not freeze {name} as it is written")
@@ -63,7 +66,8 @@ def _named(code: CodeType, file: str) -> CodeType:
 
 def _write_modules(package: Any, name: str, edits: list[dict[str, Any]], target: Path) -> None:
     """Write the PYZ archive again. Entries that stay are copied without being decompressed."""
-    archive, content = package.open_embedded_archive(name), package.extract(name)
+    archive = package.open_embedded_archive(name)
+    content = package.extract(name)
     changed = {edit["name"]: _recompiled(edit, archive.extract(edit["name"])) for edit in edits}
 
     class Writer(ZlibArchiveWriter):
@@ -122,14 +126,20 @@ def _embed(executable: Path, start: int, package: Path) -> None:
 def main(executable: Path, request: Path) -> None:
     if not _OLDEST <= tuple(map(int, PyInstaller.__version__.split(".")[:2])) <= _NEWEST:
         sys.exit(f"the format of PyInstaller {PyInstaller.__version__} is not known")
-    package, edits = CArchiveReader(str(executable)), json.loads(request.read_bytes())
+    package = CArchiveReader(str(executable))
+    edits = json.loads(request.read_bytes())
     replaced = {}
-    for edit in (edit for edit in edits if edit["is_script"]):
-        bundled = marshal.loads(package.extract(edit["name"]))
-        replaced[edit["name"]] = marshal.dumps(_recompiled(edit, bundled))
+    module_edits = []
+    for edit in edits:
+        if edit["is_script"]:
+            bundled = marshal.loads(package.extract(edit["name"]))
+            replaced[edit["name"]] = marshal.dumps(_recompiled(edit, bundled))
+        else:
+            module_edits.append(edit)
     (name,) = (name for name, (*_, kind) in package.toc.items() if kind == "z")
-    modules, patched = request.with_suffix(".pyz"), request.with_suffix(".pkg")
-    _write_modules(package, name, [edit for edit in edits if not edit["is_script"]], modules)
+    modules = request.with_suffix(".pyz")
+    patched = request.with_suffix(".pkg")
+    _write_modules(package, name, module_edits, modules)
     _write_package(package, {**replaced, name: modules.read_bytes()}, patched)
     _embed(executable, package._start_offset, patched)
 

@@ -351,7 +351,8 @@ class Events:
 
     def _find(self, program: str, cwd: str, search: str) -> str:
         suffix = ".exe" if _WINDOWS and "." not in program[-4:] else ""
-        for folder in [""] if dirname(program) else search.split(os.pathsep):
+        folders = [""] if dirname(program) else search.split(os.pathsep)
+        for folder in folders:
             path = normpath(join(cwd, folder, program + suffix))
             if Real.access(path, os.X_OK):
                 self._note("read", self._name(path))

@@ -135,7 +135,8 @@ class Attempts:
             "output": "\n".join(f"{title}\n{text}" for title, text in report.sections),
         }
         entries = getattr(getattr(report.longrepr, "reprtraceback", None), "reprentries", [])
-        for place in (getattr(entry, "reprfileloc", None) for entry in entries):
+        for entry in entries:
+            place = getattr(entry, "reprfileloc", None)
             if place and Path(place.path).as_posix().endswith(self._attempt["file"]):
                 failure["line"] = place.lineno
         return failure

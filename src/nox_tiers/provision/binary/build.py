@@ -22,7 +22,7 @@ from nox_tiers.provision.python.project import workspace_of
 from nox_tiers.system import console, process
 from nox_tiers.system.errors import PrerequisiteError
 from nox_tiers.system.files import make_executable, remove, rename
-from nox_tiers.system.git import git
+from nox_tiers.system.git import files_in, git
 from nox_tiers.system.platforms import EXE, WINDOWS
 
 _UNWATCHED = Reads(unseen=True)
@@ -102,7 +102,7 @@ def _stage(target: Target, folder: Path, stamp: str | None) -> Path:
     git(folder, "config", "core.bare", "false")
     git(folder, "read-tree", stamp)
     # What is unedited in the checkout must look so here, even if it is stamped or was not copied.
-    unedited = set((git(folder, "ls-files", "-z") or "").split("\0"))
+    unedited = set(files_in(folder))
     status = git(Path(top), "--no-optional-locks", "status", "-z", "-uno", "--no-renames") or ""
     unedited -= {line[3:] for line in status.split("\0")}
     process.run(

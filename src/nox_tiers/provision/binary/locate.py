@@ -3,7 +3,6 @@
 import enum
 import os
 import shutil
-from collections.abc import Callable
 from pathlib import Path
 
 import msgspec
@@ -96,9 +95,7 @@ def named_path(plan: Plan, binary: Binary) -> Path | None:
     return path
 
 
-def locate(
-    plan: Plan, binary: Binary, tree: Tree, on_build: Callable[[], None] = lambda: None
-) -> BinaryUsed:
+def locate(plan: Plan, binary: Binary, tree: Tree) -> BinaryUsed:
     cache = tree.cache
     if plan.named_binary and (path := named_path(plan, binary)):
         variable = plan.named_binary.variable

@@ -48,7 +48,8 @@ class Observation:
             if kind == Kind.READ and _is_by_the_project(fact):
                 seen["consulted"].add(name.lower())
         code: dict[str, list[Frozen]] = defaultdict(list)
-        unreleased, holds_metadata = unreleased_packages(environment.path), False
+        unreleased = unreleased_packages(environment.path)
+        holds_metadata = False
         for target, path, typecode in self._collected():
             kind, _, level = typecode.partition("-")
             holds_metadata |= Path(path).parent in unreleased

@@ -26,8 +26,11 @@ class Sources:
     def __init__(
         self, tree: Tree, binary: Binary, environment: Environment | None = None, metadata: str = ""
     ) -> None:
-        self.tree, self.root, self._binary = tree, tree.root, binary
-        self._environment, self._metadata = environment, metadata
+        self.tree = tree
+        self.root = tree.root
+        self._binary = binary
+        self._environment = environment
+        self._metadata = metadata
         editables = environment.editables if environment else ()
         self.siblings = [path for path in editables if not path.is_relative_to(self.root)]
         self.written = set(environment.written if environment else ())
@@ -91,7 +94,8 @@ class Sources:
         """Copy the project into `folder`, and stamp the copy."""
         folder.mkdir(parents=True)
         for name in sorted({*self.tree.names, *self.names}):  # a link comes before its content
-            original, copy = self.root / name, folder / name
+            original = self.root / name
+            copy = folder / name
             if original.exists() and not name.startswith("../") and not copy.exists():
                 copy.parent.mkdir(parents=True, exist_ok=True)
                 if original.is_file():
@@ -111,7 +115,8 @@ class Sources:
 
     def content(self, name: str, commit: str | None) -> bytes:
         """A file as the build sees it."""
-        content, edit = (self.root / name).read_bytes(), self._binary.stamp
+        content = (self.root / name).read_bytes()
+        edit = self._binary.stamp
         if not (edit and commit and (self.root / edit.file) == (self.root / name)):
             return content
         if edit.find.encode() not in content:

@@ -22,7 +22,7 @@ from nox_tiers.provision.python.environment import Environment, ensure_environme
 from nox_tiers.provision.python.interpreter import Interpreter, interpreter_for
 from nox_tiers.provision.tools import Tool, expose_tools, find_tool
 from nox_tiers.system.files import digest_of, sha256_of, signature_of
-from nox_tiers.system.git import git, trusted_folders
+from nox_tiers.system.git import ignored_in, trusted_folders
 from nox_tiers.system.home import make_home
 from nox_tiers.system.network import network_settings
 from nox_tiers.system.platforms import Platform, base_path
@@ -125,9 +125,8 @@ class Target:
         """The files that git ignores, and that a build in the checkout could read unseen."""
         if not self.builds_in_place or self.binary.inputs is not None:
             return []
-        question = ("ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory")
         names = []
-        for name in filter(None, (git(self.root, *question) or "").split("\0")):
+        for name in ignored_in(self.root):
             path = self.root / name
             if name.startswith("dist/") or ".egg-info/" in name or path == self.cache.root:
                 continue

@@ -19,7 +19,8 @@ _NO_BYTECODE = shutil.ignore_patterns("__pycache__")
 
 def digest_of_additions(*, kit: bool) -> str:
     digests = []
-    for folder in [FOLDER] if kit else [_PROBE, OBSERVER]:
+    folders = [FOLDER] if kit else [_PROBE, OBSERVER]
+    for folder in folders:
         files = walk(folder, ["__pycache__"])
         digests.append({name: sha256_of(entry.path) for name, entry in files})
     return digest_of(digests)

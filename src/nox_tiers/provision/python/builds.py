@@ -39,7 +39,8 @@ class Builds:
     share it, because they share the files that the backend writes into the checkout."""
 
     def __init__(self, tree: Tree, toolchain: object) -> None:
-        self._tree, self._toolchain = tree, toolchain
+        self._tree = tree
+        self._toolchain = toolchain
         self._now = Tree(tree.root, tree.cache, [])  # it looks at a file only when asked
 
     def last(self, package: LocalPackage) -> Build | None:
@@ -108,7 +109,8 @@ class Builds:
         return bool(leftovers)
 
     def _describe(self, folder: Path, seen: Observation, last: Build | None, began: int) -> Build:
-        repository, unwatched = checkout.repository_of(folder), None
+        repository = checkout.repository_of(folder)
+        unwatched = None
         outputs = {path for path in self._within(repository, seen.written) if path.is_file()}
         if seen.programs - {"git"}:  # a compiler also reads ../include, and writes where it likes
             unwatched = str(repository)

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from nox_tiers.system.console import ignoring
-from nox_tiers.system.git import git
+from nox_tiers.system.git import files_in, git, ignored_in
 
 
 def repository_of(folder: Path) -> Path:
@@ -24,16 +24,12 @@ def history(folder: Path) -> list[str | None]:
     return [*state, distance, git(folder, "show-ref", "--tags")]
 
 
-def _listed(folder: Path, *options: str) -> list[str]:
-    return list(filter(None, (git(folder, "ls-files", "-z", *options) or "").split("\0")))
-
-
 def tracked(folder: Path) -> set[Path]:
-    return {folder / name for name in _listed(folder)}
+    return {folder / name for name in files_in(folder)}
 
 
 def ignored(folder: Path) -> list[Path]:
-    names = _listed(folder, "--others", "--ignored", "--exclude-standard", "--directory")
+    names = ignored_in(folder)
     return [folder / name for name in names if not any(map(_is_cache, name.split("/")))]
 
 
@@ -47,7 +43,8 @@ def changed_since(began: int, folder: Path) -> Iterator[Path]:
             folders.clear()
             continue
         folders[:] = [name for name in folders if not _is_cache(name)]
-        for path in (Path(parent, name) for name in names if not _is_cache(name)):
+        for name in names:
+            path = Path(parent, name)
             with ignoring(OSError):
-                if path.stat().st_ctime_ns >= began:
+                if not _is_cache(name) and path.stat().st_ctime_ns >= began:
                     yield path

@@ -218,7 +218,8 @@ class Maker:
         self, packages: Sequence[LocalPackage], folder: Path, observer: Observer
     ) -> dict[str, str]:
         """Have each built once under our eyes. uv's own cache follows only a few of their files."""
-        installer, seen = self._installer(folder, observer), observer.observations()
+        installer = self._installer(folder, observer)
+        seen = observer.observations()
         installer.reinstall([package for package in packages if package.folder not in seen])
         seen = observer.observations()
         swept = [each for each in packages if self.builds.sweep(each, seen.get(each.folder))]

@@ -204,14 +204,13 @@ def contents(tree: Tree, files: Iterable[Path]) -> dict[str, str]:
 
 class OnDisk(NamedTuple):
     included: list[Path]
-    editables: list[Path]
-    copies: list[Path]
-    """Folders, wheels and source archives that are installed as copies."""
+    packages: list[Path]
+    """Folders, wheels and source archives."""
 
 
 def on_disk(root: Path, lines: Iterable[str]) -> OnDisk:
     """uv cannot list the files that it included, so every word that names one is followed."""
-    found = OnDisk([], [], [])
+    found = OnDisk([], [])
     pending = [(root, line) for line in lines]
     for folder, line in pending:
         line = line.partition(" #")[0].strip().replace("${PROJECT_ROOT}", str(root))
@@ -221,9 +220,9 @@ def on_disk(root: Path, lines: Iterable[str]) -> OnDisk:
                 found.included.append(file)
                 pending += [(file.parent, each) for each in _text(file).splitlines()]
         elif (name := _value_of(line, _EDITABLE)) is not None:
-            found.editables.extend(_package(root, name))
+            found.packages.extend(_package(root, name))
         elif not line.startswith(("-", "#")):
-            found.copies.extend(_package(root, line))
+            found.packages.extend(_package(root, line))
     return found
 
 

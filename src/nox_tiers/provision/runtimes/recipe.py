@@ -46,7 +46,9 @@ class Recipe(NamedTuple):
         return digest_of("runtime", *self, pin)
 
     def pin_in(self, lock: Lock | None) -> NpmPin | PypiPin | None:
-        for pinned in lock.runtime if lock else ():
+        if not lock:
+            return None
+        for pinned in lock.runtime:
             if (pinned.name, pinned.version) == (self.name, self.version):
                 return pinned.npm.get(self.request) or pinned.pypi.get(self.request)
         return None

@@ -231,7 +231,9 @@ def _spans_of_failures(logs: list[ProbeLog]) -> list[Span]:
 def _keep_cache(box: Sandbox, values: Path) -> None:
     kept = probing.kept_cache(box)
     shutil.rmtree(kept, ignore_errors=True)
-    for name, entry in walk(values) if values.is_dir() else ():
+    if not values.is_dir():
+        return
+    for name, entry in walk(values):
         box.secrets.masker.copy(Path(entry), kept / name)  # it holds the tests' ids
 
 

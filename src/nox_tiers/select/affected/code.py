@@ -89,8 +89,9 @@ class Code:
                 is_a_subclass = unit.binds and not unit.calls and not unit.function
                 if unit.has_effects and not is_a_subclass:
                     found.add(Dependency(Use.IMPORTED, other))
-                # A function that has it in its `def` line changes only for those that run it.
-                for bound in () if unit.function else unit.binds:
+                if unit.function:
+                    continue  # with the name in its `def` line, it changes only for its callers
+                for bound in unit.binds:
                     if (other, bound) not in seen:
                         seen.add((other, bound))
                         pending.append((other, bound))

@@ -266,7 +266,8 @@ def _add_state(body: Unit, parts: list[ast.AST]) -> None:
         elif isinstance(part, ast.Attribute) and part.attr == "setdefault":
             shared.add(_last_name(part.value))
         elif isinstance(part, ast.Assign | ast.AnnAssign) and _is_a_new_object(part.value):
-            for target in part.targets if isinstance(part, ast.Assign) else [part.target]:
+            assigned = part.targets if isinstance(part, ast.Assign) else [part.target]
+            for target in assigned:
                 if isinstance(target, ast.Name):
                     fresh.add(target.id)
     body.writes |= ({_last_name(target) for target in targets} - fresh | shared) - {"", "self"}

@@ -190,8 +190,9 @@ class _Reach:
                 self._touch(change, [user], how)
             by_file = "imports it, in a Python that cannot tell which functions run"
             self._touch(change, [Dependency(Use.RAN, file)], by_file)
-            for other in self._code.borrowers(file) if file in self._record.files else ():
-                self._touch(change, [Dependency(Use.RAN, other)], by_file)
+            if file in self._record.files:
+                for other in self._code.borrowers(file):
+                    self._touch(change, [Dependency(Use.RAN, other)], by_file)
             self._touch(change, self._unseen())
             if not edit.is_in_a_body:
                 self.edited_statements[file] = change
@@ -208,7 +209,9 @@ class _Reach:
         if change.how is How.ENTRIES:
             candidates = [Dependency(Use.LISTED, path)]
         elif change.how is How.IGNORED:
-            candidates += [Dependency(Use.BENEATH, path), *(self._unseen() if path == "." else ())]
+            candidates.append(Dependency(Use.BENEATH, path))
+            if path == ".":
+                candidates += self._unseen()
         elif change.how is How.BINARY:
             candidates += [Dependency(Use.BINARY)]
         elif change.how is How.COMMIT:
@@ -244,8 +247,10 @@ class _Reach:
         work: set[int] = set()
         for name, cause in causes.items():
             part = parts[name]
+            if part.is_child:
+                continue
             has_a_child = any(n in causes and parts[n].is_child for n in part.needs if n in parts)
-            for number in () if part.is_child else part.numbers:
+            for number in part.numbers:
                 use, file, function = dependencies[number]
                 if use is Use.RAN and function and number in self._causes:
                     changed.setdefault(dependencies[number], self._causes[number])
@@ -270,17 +275,21 @@ class _Reach:
         return {n: cause for n, cause in having.items() if n != SHARED and not parts[n].is_child}
 
     def _having(self, causes: Mapping[int, Cause]) -> dict[str, Cause]:
+        if not causes:
+            return {}
         found = {}
         wanted = set(causes)
-        for name, part in self._record.parts.items() if wanted else ():
+        for name, part in self._record.parts.items():
             numbers = wanted.intersection(part.numbers)
             if numbers:
                 found[name] = causes[min(numbers)]
         return found
 
     def _with_dependants(self, direct: Mapping[str, Cause]) -> dict[str, Cause]:
+        if not direct:
+            return {}
         needed_by = defaultdict(list)
-        for name, part in self._record.parts.items() if direct else ():
+        for name, part in self._record.parts.items():
             for need in part.needs:
                 needed_by[need].append(name)
         causes = dict(direct)

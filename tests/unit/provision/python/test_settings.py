@@ -57,8 +57,7 @@ def test_requirement_lines_lead_to_files_and_folders(tmp_path, encoding):
     (tmp_path / "in" / "pins.txt").write_text("--requirement=dev.txt")
     assert on_disk(tmp_path, ["-r in/dev.txt"]) == (
         [tmp_path / "in" / "dev.txt", tmp_path / "in" / "pins.txt"],
-        [tmp_path / "a"],
-        [tmp_path / "b c"],
+        [tmp_path / "a", tmp_path / "b c"],
     )
 
 

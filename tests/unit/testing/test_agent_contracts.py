@@ -45,11 +45,11 @@ def scenario(tmp_path):
 
 
 @pytest.fixture
-def agent(scenario, mock):
+def agent(scenario, model):
     scenario.write({"agent.py": SMALL_AGENT, "agent.json": "{}"})
-    command = [sys.executable, "agent.py", mock.url]
+    command = [sys.executable, "agent.py", model.url]
     kind = AgentType(command, lambda command: ToolCall("sh", {"command": command}))
-    return Agent("small", scenario, mock, kind)
+    return Agent("small", scenario, model, kind)
 
 
 @pytest.fixture
@@ -107,9 +107,9 @@ def test_a_hook_counts_only_during_the_run(agent, scenario):
         run.assert_hook_fired(hook, times=1)
 
 
-def test_a_missing_feature_is_named(scenario, mock):
+def test_a_missing_feature_is_named(scenario, model):
     with pytest.raises(AssertionError, match=r"llm has no hooks\. These do: claude"):
-        Agent("llm", scenario, mock).hook()
+        Agent("llm", scenario, model).hook()
 
 
 def test_the_manuals_table_has_each_built_in_agent_and_its_contracts(tmp_path):
