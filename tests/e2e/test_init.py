@@ -50,6 +50,17 @@ def test_every_test_lands_in_a_tier_and_a_new_one_does_too(project):
 
 
 @pytest.mark.slow
+def test_the_conftests_of_a_glob_in_testpaths_load_first_as_in_a_run(project):
+    project.write("pytest.ini", "[pytest]\ntestpaths = packages/*/checks\naddopts = --shade=red")
+    project.write(
+        "packages/a/checks/conftest.py", "def pytest_addoption(parser): parser.addoption('--shade')"
+    )
+    project.write("packages/a/checks/test_a.py", PASSES)
+    project.tiers("init")
+    assert "selects 1 test." in project.tiers("check")
+
+
+@pytest.mark.slow
 def test_it_finds_the_packages_and_the_spec(project):
     project.write("pyproject.toml", PLUM)
     project.write("plum.py", "def main(): pass")

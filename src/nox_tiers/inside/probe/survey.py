@@ -9,6 +9,7 @@ It is copied into the tier's environment, whose Python and pytest may be older t
 from __future__ import annotations
 
 import gc
+import glob
 import json
 import os
 import re
@@ -37,7 +38,7 @@ def pytest_load_initial_conftests(
     given = early_config.known_args_namespace
     survey = Survey(Path(given.tiers_survey))
     if survey.wants_default and not given.file_or_dir:
-        given.file_or_dir = list(filter(os.path.exists, early_config.getini("testpaths"))) or ["."]
+        given.file_or_dir = _expanded(early_config.getini("testpaths")) or ["."]
     # The conftests on the way to a tier's paths load first, as in its run: they may add options.
     given.file_or_dir = [*given.file_or_dir, *survey.paths]
     if hasattr(given, "no_cov"):  # pytest-cov would write its reports into the checkout
@@ -46,6 +47,13 @@ def pytest_load_initial_conftests(
     move_cache(early_config, Path(given.tiers_survey).with_name("cache"))  # out of the checkout
     early_config.pluginmanager.register(survey)
     yield
+
+
+def _expanded(testpaths: Iterable[str]) -> list[str]:
+    paths = []
+    for pattern in testpaths:
+        paths += sorted(glob.glob(pattern, recursive=True))  # noqa: PTH207 - it may be absolute
+    return paths
 
 
 def _outermost(paths: Iterable[str]) -> list[str]:
