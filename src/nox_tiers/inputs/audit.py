@@ -146,8 +146,17 @@ def _may_be_read(tree: Tree, name: str) -> bool:
 
 
 def is_our_stream(status: os.stat_result) -> bool:
-    streams = [stream for stream in (sys.__stdout__, sys.__stderr__) if stream]
-    return any(os.path.samestat(status, os.fstat(stream.fileno())) for stream in streams)
+    return (status.st_dev, status.st_ino) in our_streams()
+
+
+def our_streams() -> set[tuple[int, int]]:
+    """The device and inode of each file that our output is sent to."""
+    identities = set()
+    for stream in (sys.__stdout__, sys.__stderr__):
+        if stream:
+            status = os.fstat(stream.fileno())
+            identities.add((status.st_dev, status.st_ino))
+    return identities
 
 
 def _used_in_the_project(usage: Usage) -> set[str]:

@@ -19,6 +19,8 @@ class Item(NamedTuple):
     signature: str = ""
     """Of a regular file. It changes with every write."""
     changed_ns: int = 0
+    identity: tuple[int, int] | None = None
+    """A regular file's device and inode."""
 
 
 ABSENT = Item("absent")
@@ -63,7 +65,8 @@ def item_of(path: str) -> Item:
         return Item(ABSENT.shape + link)
     mode = f"{status.st_mode:o}{link}"
     if stat.S_ISREG(status.st_mode):
-        return Item(f"file {mode}", signature_of(status), status.st_ctime_ns)
+        identity = (status.st_dev, status.st_ino)
+        return Item(f"file {mode}", signature_of(status), status.st_ctime_ns, identity)
     return Item(f"folder {mode}" if stat.S_ISDIR(status.st_mode) else mode)
 
 

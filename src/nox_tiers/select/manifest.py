@@ -13,7 +13,7 @@ import msgspec
 
 from nox_tiers.cache.store import cache_root
 from nox_tiers.inputs import scan
-from nox_tiers.inputs.audit import Usage, is_our_stream, outputs_of
+from nox_tiers.inputs.audit import Usage, our_streams, outputs_of
 from nox_tiers.inputs.scan import ABSENT, Item, Scan
 from nox_tiers.inputs.tree import SETTLED_NS
 from nox_tiers.plan import Plan
@@ -58,9 +58,13 @@ def scan_inputs(plan: Plan, prepared: Prepared) -> Scan:
         files = scan.scan(plan.root, tree.cache.root, limit)
     for name in (*prepared.declared, *tree.outside):
         files[name] = scan.item_of(f"{plan.root}/{name}")
-    for name in own_outputs(plan, prepared) | _our_streams(plan, files):
-        files.pop(name, None)
-    return files
+    outputs = own_outputs(plan, prepared)
+    streams = our_streams()
+    return {
+        name: item
+        for name, item in files.items()
+        if name not in outputs and item.identity not in streams
+    }
 
 
 def manifest_of(
@@ -97,18 +101,6 @@ def own_outputs(plan: Plan, prepared: Prepared) -> set[str]:
     """What the build backend wrote is part of the environment's digest."""
     generated = prepared.environment.written if prepared.environment else ()
     return outputs_of(plan, prepared.tree, generated)
-
-
-def _our_streams(plan: Plan, files: Scan) -> set[str]:
-    """The files that our output is sent to. They were written a moment ago."""
-    newest = max((item.changed_ns for item in files.values()), default=0)
-    streams = set()
-    for name, item in files.items():
-        if item.signature and newest - item.changed_ns < SETTLED_NS:
-            with ignoring(OSError):
-                if is_our_stream((plan.root / name).stat()):
-                    streams.add(name)
-    return streams
 
 
 def difference(plan: Plan, prepared: Prepared, manifest: Manifest, files: Scan) -> str | None:
