@@ -1,7 +1,5 @@
 """The share of a tier's time that `--affected` selects for each of a project's last commits.
 
-    cd PROJECT && tiers run TIER --affected && python scripts/affected_share.py TIER src 60
-
 Running the tier for each commit would take hours. So this uses the one record of HEAD, and gives
 the real rules each commit's whole diff, with the files as they were in that commit. A function
 that has been renamed since is not in that record, so its edits select too little. A commit that
@@ -12,9 +10,6 @@ import hashlib
 import re
 import statistics
 import subprocess
-import sys
-import tempfile
-from pathlib import Path
 
 from msgspec.structs import replace
 
@@ -30,21 +25,24 @@ from nox_tiers.select.affected.rules import choose
 from nox_tiers.select.affected.session import store_for
 from nox_tiers.system.masking import Masker
 
+from . import measure
+
 HOW = {"A": How.ADDED, "D": How.REMOVED}
 
 
-def git(*words, cwd=None):
+def git(*words, cwd):
     return subprocess.check_output(["git", *words], cwd=cwd)
 
 
 def chosen_for(commit, record, seconds, copy):
     """The reason for each test that it selects."""
-    lock = git("diff", "-U0", f"{commit}^", commit, "--", "uv.lock").decode()
+    lock = git("diff", "-U0", f"{commit}^", commit, "--", "uv.lock", cwd=copy).decode()
     if re.search(r"^[+-].*url = ", lock, re.MULTILINE):
         return dict.fromkeys(record.tests, "the Python environment changed")
     git("checkout", "-q", commit, cwd=copy)
     changes = [Change("", How.COMMIT)]
-    for line in git("diff", "--name-status", "--no-renames", f"{commit}^", commit).splitlines():
+    diff = git("diff", "--name-status", "--no-renames", f"{commit}^", commit, cwd=copy)
+    for line in diff.splitlines():
         status, name = line.decode().split("\t")
         changes.append(Change(name, HOW.get(status, How.CONTENT)))
     # A record from before the commit would not know the modules that it adds.
@@ -62,32 +60,35 @@ def chosen_for(commit, record, seconds, copy):
     code = Code(copy, digests, loaded, copy / ".git" / "outlines", Masker({}))
 
     def old_source(name):
-        return git("show", f"{commit}^:{name}")
+        return git("show", f"{commit}^:{name}", cwd=copy)
 
     return choose(record, changes, code, old_source, (), seconds).chosen
 
 
-def main(tier, folder, count):
-    project = load(Path.cwd())
-    plan = plan_for(project, project.variants[tier][0], Options())
+def plan_of(given):
+    project = load(given.project)
+    return plan_for(project, project.variants[given.tier][0], Options())
+
+
+def commits(given):
+    """What each of the last 60 commits to `--source` selects. It runs none of those tests."""
+    measure.seconds([*measure.TIERS, "run", given.tier, "--affected"], given.project)
+    plan = plan_of(given)
     with Cache() as cache:
         record = store_for(plan, plan.root, cache).load()
     passed = {test: part for test, part in record.tests.items() if part}
     record = replace(record, tests=passed)
     seconds = History(plan.root, plan.variant).seconds()
+    whole = sum(seconds[test] for test in passed)
+    copy = measure.folder_with({})
+    git("clone", "-qs", given.project, ".", cwd=copy)
     shares = []
-    with tempfile.TemporaryDirectory() as scratch:
-        git("clone", "-qs", ".", scratch)
-        for commit in git("rev-list", "--first-parent", f"-{count}", "HEAD", "--", folder).split():
-            chosen = chosen_for(commit.decode(), record, seconds, Path(scratch))
-            shares.append(sum(map(seconds.get, chosen)) / sum(map(seconds.get, passed)))
-            reason = statistics.mode(chosen.values()) if chosen else ""
-            print(f"{commit[:8].decode()} {shares[-1]:.2f} {reason}", flush=True)
-    print(
-        f"{len(passed)} tests, {len(shares)} commits: mean {statistics.mean(shares):.2f}, "
-        f"median {statistics.median(shares):.2f}, {sum(s < 0.25 for s in shares)} under a quarter"
-    )
-
-
-if __name__ == "__main__":
-    main(*sys.argv[1:])
+    recent = git("rev-list", "--first-parent", "-60", "HEAD", "--", given.source, cwd=copy)
+    for commit in recent.split():
+        chosen = chosen_for(commit.decode(), record, seconds, copy)
+        shares.append(sum(seconds[test] for test in chosen) / whole)
+        reason = statistics.mode(chosen.values()) if chosen else ""
+        print(f"  {shares[-1]:.2f} {commit[:8].decode()} {reason}", flush=True)
+    small = sum(share < 0.25 for share in shares)
+    print(f"{len(shares)} commits: median {statistics.median(shares):.2f}, {small} under a quarter")
+    measure.row("the mean commit", statistics.mean(shares) * whole, "all tests", whole, 0.75)

@@ -2,12 +2,14 @@
 
 import ast
 import contextlib
+import itertools
 import random
 import re
 import subprocess
 from typing import NamedTuple
 
-HARMLESS, BREAKING = "len('edited')", "raise SystemExit('planted')"
+HARMLESS = "len('edited')"
+BREAKING = "raise SystemExit('planted')"
 
 
 class Function(NamedTuple):
@@ -20,23 +22,31 @@ class Function(NamedTuple):
 
 def drawn(project, folder, commits, seed):
     """In a seeded order. Each hunk of those commits is one lot for the function around it."""
-    hunks, seen = list(_hunks(project, folder, commits)), set()
+    hunks = list(_hunks(project, folder, commits))
     random.Random(seed).shuffle(hunks)
-    for commit, file, line in hunks:
-        if not (project / file).is_file():
-            continue
-        for name, node in _functions(ast.parse(_git(project, "show", f"{commit}:./{file}"))):
-            function = Function(file, name)
-            is_inside = node.body[0].lineno <= line <= node.end_lineno
-            if is_inside and function not in seen and _first_statement(project, function):
-                seen.add(function)
-                yield function
+    return _functions_around(project, hunks)
+
+
+def by_commit(project, folder, commits):
+    """Each of those commits that can still be reverted, with the functions that it changed."""
+    for commit, hunks in itertools.groupby(_hunks(project, folder, commits), lambda hunk: hunk[0]):
+        if _apply(project, commit, folder, "--reverse", "--check"):
+            yield commit, list(_functions_around(project, hunks))
+
+
+@contextlib.contextmanager
+def reverted(project, commit, folder):
+    assert _apply(project, commit, folder, "--reverse")
+    try:
+        yield
+    finally:
+        assert _apply(project, commit, folder)
 
 
 @contextlib.contextmanager
 def edited(project, function, statement):
     """While the block runs, the function begins with this statement."""
-    path, first = project / function.file, _first_statement(project, function)
+    path, first = project / function.file, first_statement(project, function)
     original = path.read_bytes()
     lines = original.splitlines(keepends=True)
     start = min(node.lineno for node in [first, *getattr(first, "decorator_list", [])])
@@ -46,6 +56,26 @@ def edited(project, function, statement):
         yield
     finally:
         path.write_bytes(original)
+
+
+def _apply(project, commit, folder, *options):
+    diff = _git(project, "diff", "--binary", f"{commit}^", commit, "--", folder)
+    command = ["git", "apply", *options]
+    done = subprocess.run(command, cwd=project, input=diff, encoding="utf-8", capture_output=True)
+    return done.returncode == 0
+
+
+def _functions_around(project, hunks):
+    seen = set()
+    for commit, file, line in hunks:
+        if not (project / file).is_file():
+            continue
+        for name, node in _functions(ast.parse(_git(project, "show", f"{commit}:./{file}"))):
+            function = Function(file, name)
+            is_inside = node.body[0].lineno <= line <= node.end_lineno
+            if is_inside and function not in seen and first_statement(project, function):
+                seen.add(function)
+                yield function
 
 
 def _hunks(project, folder, commits):
@@ -69,7 +99,7 @@ def _functions(node, prefix=""):
             yield prefix + child.name, child
 
 
-def _first_statement(project, function):
+def first_statement(project, function):
     """After the docstring. None if the function is gone, or has no such line of its own."""
     node = dict(_functions(ast.parse((project / function.file).read_bytes()))).get(function.name)
     body = node.body[1:] if node and ast.get_docstring(node) else node and node.body
