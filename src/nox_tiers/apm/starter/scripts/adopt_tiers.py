@@ -6,6 +6,7 @@ they used. It writes nothing unless every edit applies. Step 2 removes this scri
 
 import ast
 import re
+import subprocess
 import sys
 from fnmatch import fnmatchcase
 from pathlib import Path
@@ -110,6 +111,26 @@ jobs:
         run: echo "::warning::apm-action could not use this release. Look before the next one."
 """
 
+# For comments and docs, in this order.
+NEW_NAMES = [
+    (r"(guardrail.*)build-release\.yml", r"\1ci.yml"),
+    (r"(post-merge.*)build-release\.yml", r"\1tiers-push.yml"),
+    (r"build-release\.yml(?=.*(post-merge|full))", "tiers-push.yml"),
+    (r"build-release\.yml", "tiers-tag.yml"),
+    (r"ci-integration\.yml", "tiers-merge-group.yml"),
+    (r"ci-runtime\.yml", "tiers-schedule.yml"),
+    (r"ci\.yml's lifecycle-smoke job", "the tier lifecycle_smoke"),
+]
+NOT_RENAMED = [
+    "CHANGELOG.md",
+    # These describe the old jobs, so they need new text and not only new names.
+    ".apm/instructions/cicd.instructions.md",
+    "docs/src/content/docs/contributing/integration-testing.md",
+    # `apm install` copies these from .apm/.
+    ".agents",
+    ".github/instructions",
+]
+
 # The new text of each file. None removes it.
 edits: dict[str, str | None] = {}
 
@@ -212,8 +233,6 @@ def step_2() -> None:
     replace(
         gate, r"Build \(Linux\),Smoke Test [^']*' \|\| '([^']*)", r"Tiers gate' || '\1,Tiers gate"
     )
-    homebrew = "tests/integration/test_release_homebrew_update.py"
-    replace(homebrew, r"build-release\.yml", "tiers-tag.yml")
 
     drop(ADO, "test_release_*")
     drop("tests/unit/test_guardrailing_hero_topology.py", "test_runtime_workflow_runs_live_hero_*")
@@ -245,6 +264,20 @@ def step_2() -> None:
         read(path)
         edits[path] = None
     drop_unused_helpers()
+    rename_mentions()
+
+
+def rename_mentions() -> None:
+    old = "build-release|ci-integration|ci-runtime|lifecycle-smoke"
+    search = ["git", "grep", "-lzE", old, "--", *(f":!{path}" for path in NOT_RENAMED)]
+    for path in subprocess.check_output(search, encoding="utf-8").split("\0")[:-1]:
+        if path in edits and edits[path] is None:
+            continue
+        text = read(path)
+        for pattern, new in NEW_NAMES:
+            text = re.sub(pattern, new, text)
+        if text != read(path):
+            edits[path] = text
 
 
 def drop_unused_helpers() -> None:
