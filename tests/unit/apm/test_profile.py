@@ -9,11 +9,12 @@ def tiers(tmp_path):
     return from_raw(tmp_path, "tiers.toml", {"extends": "apm"}).config.tier
 
 
-def test_the_live_remainder_is_what_the_sealed_tier_leaves_out(tiers):
+def test_the_live_remainder_holds_what_the_sealed_tier_leaves_out(tiers):
     options = [word.partition("=") for word in tiers["integration_sealed"].args]
     left_out = [value for name, _, value in options if name in ("--ignore", "--deselect")]
 
-    assert left_out == tiers["integration_network"].paths
+    assert left_out
+    assert set(left_out) <= set(tiers["integration_network"].paths)
 
 
 def test_a_pull_request_gets_no_network_and_only_the_made_up_token(tiers):

@@ -66,6 +66,15 @@ def test_a_pull_request_gets_no_secret() -> None:
     assert "secrets." not in _text("pull-request")
 
 
+@pytest.mark.parametrize("tier", ["core_smoke", "installer_windows"])
+def test_a_tier_that_starts_what_users_download_gets_no_token(tier: str) -> None:
+    steps = []
+    for job in load_workflow(GITHUB / "workflows" / "tiers-tag.yml")["jobs"].values():
+        steps += [step for step in job.get("steps", []) if f"-s {tier}" in step.get("run", "")]
+    assert steps
+    assert not re.search(r"secrets\\.|github\\.token", str(steps))
+
+
 def test_only_the_merge_queue_gets_the_ado_token() -> None:
     assert _events_that_name("ADO_APM_PAT") <= {"merge-group"}
 
@@ -117,8 +126,10 @@ NEW_NAMES = [
     (r"(post-merge.*)build-release\.yml", r"\1tiers-push.yml"),
     (r"build-release\.yml(?=.*(post-merge|full))", "tiers-push.yml"),
     (r"build-release\.yml", "tiers-tag.yml"),
+    (r"`\S*ci-integration\.yml` \(`--fail-under`\)", "`ci.coverage` in `tiers config`"),
     (r"ci-integration\.yml", "tiers-merge-group.yml"),
     (r"ci-runtime\.yml", "tiers-schedule.yml"),
+    (r"CI/CD Pipeline release job", "release job of tiers-tag.yml"),
     (r"ci\.yml's lifecycle-smoke job", "the tier lifecycle_smoke"),
 ]
 NOT_RENAMED = [

@@ -1,5 +1,5 @@
-# The two Windows tiers. -SkipBuild is accepted: a current build is never repeated.
-param([switch]$SkipBuild)
+# The two Windows tiers. The switches change nothing, since builds and runtimes are cached.
+param([switch]$SkipBuild, [switch]$SkipRuntimes)
 $extra = @(-split "$env:PYTEST_EXTRA_ARGS")
 if ($env:PYTEST_MARK_EXPR) { $extra += "-m", $env:PYTEST_MARK_EXPR }
 python "$PSScriptRoot/../nox" -s lifecycle_built integration_windows "--" @args @extra
