@@ -242,15 +242,18 @@ def other(given):
     if not given.other:
         print("other: name the `tiers` of another installation with --other")
         return
-    programs = [Path(sys.executable).with_name("tiers"), given.other]
+    own = Path(sys.executable).with_name("tiers")
+    apart = caches_in(f"{ENV['SCRATCH']}/other")  # two versions would undo each other's caching
 
     def sides(*arguments, **options):
-        commands = [[program, "run", *arguments] for program in programs]
-        return [functools.partial(seconds, each, given.project, **options) for each in commands]
+        return [
+            lambda: seconds([own, "run", *arguments], given.project, **options),
+            lambda: seconds([given.other, "run", *arguments], given.project, **options, **apart),
+        ]
 
     ours, theirs = medians(given.rounds, *sides(given.built_tier, "--offline", until=b"$ pytest"))
     row("warm start", ours, "the other", theirs, 1)
-    ours, theirs = medians(given.slow_rounds, *sides(given.tier), warm_up=not given.warm)
+    ours, theirs = medians(given.slow_rounds, *sides(given.tier))
     row(given.tier, ours, "the other", theirs, 1)
 
 
