@@ -37,6 +37,8 @@ from nox_tiers.system.files import (
 KINDS = ("environments", "binaries", "runtimes", "repositories", "passes", "work")
 _DEFAULT_SIZE = "10GB"
 _UNITS = {"K": 1e3, "M": 1e6, "G": 1e9, "T": 1e12}
+# Two threads that both look at files trade the GIL at each one, which doubles their time.
+_ONE_WALK = threading.Lock()
 _BYTECODE = ("__pycache__",)
 Remember = Callable[[object, Callable[[], str]], str]
 
@@ -332,10 +334,11 @@ def _verified(home: Path) -> Entry | None:
 
 
 def _signature(folder: Path) -> str:
-    lines = sorted(
-        f"{name}:{signature_of(entry.stat(follow_symlinks=False))}"
-        for name, entry in walk(folder, _BYTECODE)
-    )
+    with _ONE_WALK:
+        lines = sorted(
+            f"{name}:{signature_of(entry.stat(follow_symlinks=False))}"
+            for name, entry in walk(folder, _BYTECODE)
+        )
     return hashlib.sha256(os.fsencode("\n".join(lines))).hexdigest()
 
 

@@ -19,6 +19,7 @@ from nox_tiers.config.schema.document import Document
 from nox_tiers.config.schema.tier import Row, Settings
 from nox_tiers.config.shape import check_shape
 from nox_tiers.system.errors import ConfigError, UsageError, suggest
+from nox_tiers.system.package import FOLDER
 
 MAX_CONFIG_BYTES = 1024 * 1024
 MAX_MATRIX_ROWS = 256  # what GitHub Actions allows
@@ -121,13 +122,20 @@ def _with_profiles(layer: _Layer, seen: tuple[str, ...] = ()) -> list[_Layer]:
     name = layer.raw.get("extends")
     if name is None:
         return [layer]
-    known = profiles()
-    if name not in known:
-        raise ConfigError(layer.file, "extends", f"no profile `{name}`.", suggest(name, known))
     if name in seen:
         raise ConfigError(layer.file, "extends", f"a cycle: {' -> '.join((*seen, name))}.")
-    profile = _Layer(f"profile `{name}`", read_toml(Path(known[name].load())))
+    profile = _Layer(f"profile `{name}`", read_toml(_profile_file(name, layer.file)))
     return [*_with_profiles(profile, (*seen, name)), layer]
+
+
+def _profile_file(name: str, named_in: str) -> Path:
+    for own in FOLDER.glob("*/profile.toml"):  # asking for entry points is 6% of a warm start
+        if own.parent.name == name:
+            return own
+    known = profiles()
+    if name not in known:
+        raise ConfigError(named_in, "extends", f"no profile `{name}`.", suggest(name, known))
+    return Path(known[name].load())
 
 
 def _assemble(root: Path, layer: _Layer) -> Project:

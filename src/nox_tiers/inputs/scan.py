@@ -47,7 +47,7 @@ def scan(root: Path, cache: Path, limit: int) -> Scan:
             if name in _LEFT_OUT:
                 continue
             item = items[folder + name] = item_of(path + name)
-            if item.shape.startswith("folder") and _enters(Path(path, name), item, cache, followed):
+            if item.shape.startswith("folder") and _enters(path + name, item, cache, followed):
                 pending.append(f"{folder}{name}/")
         if len(items) > limit:
             raise TooManyFilesError
@@ -94,10 +94,10 @@ def _names_in(folder: str) -> list[str]:
         return []
 
 
-def _enters(folder: Path, item: Item, cache: Path, followed: set[Path]) -> bool:
+def _enters(folder: str, item: Item, cache: Path, followed: set[Path]) -> bool:
     if " -> " not in item.shape:
-        return folder != cache
-    real = folder.resolve()
+        return os.path.normpath(folder) != str(cache)
+    real = Path(folder).resolve()
     for seen in (cache, *followed):
         if real.is_relative_to(seen) or seen.is_relative_to(real):
             return False

@@ -241,6 +241,7 @@ def _files(
             yield name, status
         elif stat.S_ISDIR(status.st_mode):
             real = (root / name).resolve()
-            if not any(parent.is_relative_to(real) for parent in (root, *above)):
+            is_a_loop = any(parent.is_relative_to(real) for parent in (root, *above))
+            if not is_a_loop and any(real.glob("*")):  # an unused submodule is not worth asking git
                 inner = (f"{name}/{each}" for each in sorted(unignored(real)))
                 yield from _files(root, inner, (*above, real))

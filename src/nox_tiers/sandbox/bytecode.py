@@ -9,6 +9,7 @@ checkout or environment starts with copies from others, of the files whose sourc
 import os
 import sys
 from collections.abc import Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import NamedTuple
 
@@ -167,7 +168,6 @@ class Bytecode:
     def _passed(self, folder: Path, checks: list[_Check]) -> set[bytes]:
         if not checks:
             return set()
-        from concurrent.futures import ThreadPoolExecutor  # late: a warm run checks nothing
 
         def check(share: list[_Check]) -> list[bytes]:
             paths = []

@@ -4,6 +4,7 @@ import contextlib
 import os
 import time
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import NamedTuple
 
@@ -164,13 +165,14 @@ def enter(
 ) -> Iterator[Sandbox]:
     """On leaving the sandbox, every process has ended and all output is in `log`."""
     bytecode = Bytecode(prepared)
-    bytecode.drop_unsealed()
     ports = free_ports(list(plan.services))
 
     declared = values_of(variables_of(plan, prepared, folders, ports, secrets.canaries))
 
     interrupts.defer()  # from here on the supervisor stops things in order
     with contextlib.ExitStack() as stack:
+        # Done while the jail starts, which is mostly waiting.
+        dropping = stack.enter_context(ThreadPoolExecutor(1)).submit(bytecode.drop_unsealed)
         if fold:
             stack.enter_context(console.folded(plan.variant.session))
         stack.callback(remove, bytecode_of(folders.root, prepared.bytecode))
@@ -182,9 +184,11 @@ def enter(
         _begin_the_log(folders, declared, prepared.bytecode)
         if plan.settings.fetch:
             with _jailed(plan, prepared, folders, secrets, ports, output, hosts=None) as box:
+                dropping.result()
                 _fetch(box)
             _begin_the_log(folders, declared, prepared.bytecode)  # that was no test
         with _jailed(plan, prepared, folders, secrets, ports, output, hosts=hosts) as box:
+            dropping.result()
             for warning in box.isolated.warnings:
                 console.warn(warning)
             yield box
