@@ -14,6 +14,8 @@ from support.project import Project, posix_only
 from support.seed import SEED
 from uv import find_uv_bin
 
+from nox_tiers.inputs import facts
+
 EDITS = int(os.environ.get("WARM_COLD_EDITS", "2"))
 SAMPLES = [
     packages.Setuptools,
@@ -63,6 +65,18 @@ def test_a_warm_run_equals_a_cold_one_after_each_edit(project, tmp_path, kind):
         assert packages.seen(output) == seen_from_cold(project, tmp_path / str(number)), history
         assert output.count("Reinstalling") <= 2, history  # its start and its end
         print(f"{kind.__name__} {number + 1}: {history[-1]}: the same")
+
+
+@pytest.mark.slow
+@posix_only
+def test_a_backend_is_watched_also_inside_another_tiers_run(project, tmp_path):
+    outer = facts.Log(tmp_path / "outer")
+    outer.begin(run=tmp_path)  # its own observer ignores all that lies there
+    env = {facts.VARIABLE: str(outer.folder)}
+    sample = packages.Hatchling(project, with_backend(project, packages.Hatchling.backend))
+    for version in ("1.0", "2.0", "3.0"):
+        assert packages.seen(project.tiers("run", "t", env=env))["app"][0] == version
+        sample.apply("version", None)
 
 
 @pytest.mark.slow

@@ -26,11 +26,9 @@ calls: Calls | None = None
 def start(folder: str = "") -> None:
     """With no folder, log to that of the run which this process belongs to, if there is one."""
     global log, calls
+    if log:  # `site` reads a .pth file twice where lib64 links to lib
+        return
     try:
-        if log:  # `site` reads a .pth file twice where lib64 links to lib
-            if folder:
-                log.open(folder)
-            return
         folder = folder or find_folder()
         if not folder or not hasattr(sys, "addaudithook"):
             return

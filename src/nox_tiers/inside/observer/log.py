@@ -46,14 +46,11 @@ class Log:
         self._children = ""
         self.held: list[str] | None = None
         """A pytest process collects here what it will write at the end of the test."""
-        self.open(folder)
-        if hasattr(os, "register_at_fork"):
-            os.register_at_fork(after_in_child=self._begin)
-
-    def open(self, folder: str) -> None:
         self.settings: dict[str, Any] = marshal.loads(_content(folder + os.sep + "settings"))
         self.folder = folder + os.sep
         self._begin()
+        if hasattr(os, "register_at_fork"):
+            os.register_at_fork(after_in_child=self._begin)
 
     def note(self, *fields: str) -> None:
         """Write a fact, unless it is already known."""

@@ -9,7 +9,7 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
-from nox_tiers.inputs.facts import Fact, Kind, Log, paths_of
+from nox_tiers.inputs.facts import VARIABLE, Fact, Kind, Log, paths_of
 from nox_tiers.provision.python.additions import OBSERVER, copy_observer
 
 
@@ -36,7 +36,8 @@ class Observer:
 
     def variables(self, given: Mapping[str, str]) -> dict[str, str]:
         path = filter(None, [str(self._folder), given.get("PYTHONPATH")])
-        return {"PYTHONPATH": os.pathsep.join(path)}
+        # Without the variable, a Python of our environment would join a run that encloses this one.
+        return {"PYTHONPATH": os.pathsep.join(path), VARIABLE: str(self._log.folder)}
 
     def observations(self) -> dict[Path, Observation]:
         by_folder: dict[Path, list[Fact]] = defaultdict(list)
