@@ -282,6 +282,44 @@ jobs:
         with:
           name: tiers-merge_group-evidence-tests-windows-x86_64-attempt-${{ github.run_attempt }}
 
+  tests_long-linux-x86_64:
+    name: tests_long (linux-x86_64)
+    runs-on: ubuntu-24.04
+    timeout-minutes: 30
+    steps:
+      - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
+        with:
+          persist-credentials: false
+      - uses: ./.github/actions/tiers-setup # zizmor: ignore[self-repository]
+        with:
+          cache-packages: debb8782
+          cache-work: tests_long-linux-x86_64
+      - name: Run tests_long
+        run: exec nox -s tests_long
+      - if: always()
+        uses: ./.github/actions/tiers-upload # zizmor: ignore[self-repository]
+        with:
+          name: tiers-merge_group-evidence-tests_long-linux-x86_64-attempt-${{ github.run_attempt }}
+
+  tests_long-windows-x86_64:
+    name: tests_long (windows-x86_64)
+    runs-on: windows-latest
+    timeout-minutes: 30
+    steps:
+      - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
+        with:
+          persist-credentials: false
+      - uses: ./.github/actions/tiers-setup # zizmor: ignore[self-repository]
+        with:
+          cache-packages: debb8782
+          cache-work: tests_long-windows-x86_64
+      - name: Run tests_long
+        run: exec nox -s tests_long
+      - if: always()
+        uses: ./.github/actions/tiers-upload # zizmor: ignore[self-repository]
+        with:
+          name: tiers-merge_group-evidence-tests_long-windows-x86_64-attempt-${{ github.run_attempt }}
+
   laws:
     runs-on: ubuntu-24.04
     timeout-minutes: 45
@@ -303,7 +341,7 @@ jobs:
   tiers-darwin-arm64:
     name: Tiers (darwin-arm64)
     runs-on: macos-latest
-    timeout-minutes: 30
+    timeout-minutes: 45
     steps:
       - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
         with:
@@ -316,6 +354,10 @@ jobs:
         id: tests-1
         if: ${{ !cancelled() }}
         run: exec nox -s tests
+      - name: tests_long (darwin-arm64)
+        id: tests_long-1
+        if: ${{ !cancelled() }}
+        run: exec nox -s tests_long
       - if: always()
         uses: ./.github/actions/tiers-upload # zizmor: ignore[self-repository]
         with:
@@ -336,6 +378,8 @@ jobs:
       - release_live
       - tests-linux-x86_64
       - tests-windows-x86_64
+      - tests_long-linux-x86_64
+      - tests_long-windows-x86_64
       - laws
       - tiers-darwin-arm64
     if: always()

@@ -10,7 +10,7 @@ import pytest
 from support.project import alive, eventually, posix_only
 from support.tool import BUILD, DIST, builds, edit_tool, make_tool
 
-pytestmark = posix_only
+pytestmark = [posix_only, pytest.mark.long]
 
 
 @pytest.fixture

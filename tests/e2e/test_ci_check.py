@@ -9,6 +9,8 @@ from nox_tiers.ci.collect import collect_tier
 from nox_tiers.ci.inventory import Inventory
 from nox_tiers.config.load import load
 
+pytestmark = pytest.mark.long
+
 FILES = {
     "pytest.ini": "[pytest]\ntestpaths = tests\nmarkers =\n  smoke\n  lifecycle\n  manual\n"
     "addopts = -m 'not manual'\n",

@@ -12,7 +12,7 @@ from support.tool import make_tool
 from nox_tiers.system.git import trusted_folders
 from nox_tiers.system.home import make_home
 
-pytestmark = posix_only
+pytestmark = [posix_only, pytest.mark.long]
 
 
 def test_odd_places_a_link_a_subfolder_no_git_and_no_home(tmp_path):

@@ -1,6 +1,8 @@
 import pytest
 from support.project import PYTHON
 
+pytestmark = pytest.mark.long
+
 
 @pytest.fixture
 def matrix(project):

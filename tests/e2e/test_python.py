@@ -10,6 +10,8 @@ from support import packages
 from support.project import linux_only, posix_only
 from uv import find_uv_bin
 
+pytestmark = pytest.mark.long
+
 MADE = "Making a Python"
 WHICH = '[tier.t]\ncommand = ["{python}", "-c", "import dep; print(\'dep\', dep.VERSION)"]\n'
 

@@ -9,6 +9,8 @@ import pytest
 from support.artifacts import download, edit
 from support.project import REPOSITORY, eventually, posix_only
 
+pytestmark = pytest.mark.long
+
 RELEASED = REPOSITORY / "tests" / "released" / "b1f5e6f" / "reports"
 
 

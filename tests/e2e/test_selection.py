@@ -6,6 +6,8 @@ import pytest
 
 from nox_tiers.system.platforms import usable_cores
 
+pytestmark = pytest.mark.long
+
 TESTS = """
     import pytest
     @pytest.mark.parametrize("n", range(7))

@@ -5,6 +5,8 @@ import uuid
 import pytest
 from support.project import PYTHON, alive, posix_only
 
+pytestmark = pytest.mark.long
+
 GET = "import os, urllib.request as r; print('got', r.urlopen(os.environ['URL']).status)"
 SERVER = """
     import http.server, sys, time

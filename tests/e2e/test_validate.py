@@ -9,7 +9,7 @@ import pytest
 from support.project import linux_only
 from support.tool import DIST, edit_tool, make_tool
 
-pytestmark = linux_only
+pytestmark = [linux_only, pytest.mark.long]
 RULES = '[validate]\ntier = "t"\ndeny-libraries = ["libssl.so*"]\n'
 
 

@@ -11,6 +11,8 @@ from nox_tiers.system.errors import PrerequisiteError
 from nox_tiers.system.launchers import write_launcher
 from nox_tiers.testing import write_tree
 
+pytestmark = pytest.mark.long
+
 SATISFIED_BY = {
     "requires_e2e_mode": "APM_E2E_TESTS",
     "requires_network_integration": "APM_RUN_INTEGRATION_TESTS",
