@@ -99,6 +99,7 @@ def test_pytests_cache_shrinks_only_a_run_that_asks_for_it(project):
     assert "failed | 1 passed, 1 failed" in project.tiers("run", "t", "-v", code=1)
 
 
+@pytest.mark.xdist_group("same_files")  # projects with the same files replace each other's pass
 @pytest.mark.parametrize(
     "file", ["tests/conftest.py", "pytest.ini", "helper.py", "../outside.txt", "linked/target.txt"]
 )
