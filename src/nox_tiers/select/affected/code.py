@@ -9,7 +9,7 @@ from typing import NamedTuple
 import msgspec
 
 from nox_tiers.inputs.facts import module_of
-from nox_tiers.select.affected.outline import ANY, Outline, Unit, outline
+from nox_tiers.select.affected.outline import ANY, Outline, Unit, is_dunder, outline
 from nox_tiers.select.affected.record import Dependency, Use, read_exactly
 from nox_tiers.system.console import ignoring
 from nox_tiers.system.files import write_atomically
@@ -64,8 +64,10 @@ class Code:
             if not holds_tests and _stays(unit, before) and _stays(unit, after):
                 edits.append(Edit(unit.function, self._reached_by_a_def_line(file, unit)))
                 continue
-            is_an_override = unit.overrides and unit.function not in before.bodies
-            reaches = list(self.users(file, {unit.overrides} if is_an_override else unit.binds))
+            if unit.overrides and unit.function not in before.bodies:
+                reaches = list(self._reached_by_a_new_method(file, unit))
+            else:
+                reaches = list(self.users(file, unit.binds))
             if unit.function:
                 reaches.append(Dependency(Use.RAN, file, unit.function))
             # pytest looks at all the names of its own files.
@@ -162,6 +164,30 @@ class Code:
             reaches.append(Dependency(Use.IMPORTED, file))
         return reaches
 
+    def _reached_by_a_new_method(self, file: str, unit: Unit) -> set[Dependency]:
+        """Python or a base class may call it, though no code of the project names it."""
+        owner, _, name = unit.function.rpartition(".")
+        is_abstract = "abstractmethod" in unit.names or "abc.abstractmethod" in unit.attributes
+        if is_abstract or is_dunder(name) or self._may_call_unnamed(file, owner, frozenset()):
+            return self.users(file, {unit.overrides})
+        return self.users(file, {name}, anywhere=True)
+
+    def _may_call_unnamed(self, file: str, name: str, seen: frozenset[tuple[str, str]]) -> bool:
+        """Whether this class, or a base of it, is a library's or picks methods by computed name."""
+        code = self._outline(file) or Outline()
+        parents = [(file, base) for base in code.bases.get(name, []) if base != "ABC"]
+        for unit in code.statements:
+            if unit.module and name in unit.binds:
+                module, _, original = unit.module.rpartition("/")
+                homes = [each for each in self._loaded if _is_the_file_of(module, each)]
+                parents += [(home, original) for home in homes]
+        if (file, name) in seen or (name not in code.bases and not parents):
+            return True
+        methods = [body for body in code.bodies.values() if body.function.startswith(f"{name}.")]
+        if any(ANY in method.attributes for method in methods):
+            return True
+        return any(self._may_call_unnamed(*each, seen | {(file, name)}) for each in parents)
+
     def _callees(self, callers: set[Dependency], ran: set[Dependency]) -> set[Dependency]:
         by_name = defaultdict(list)
         for function in ran:
@@ -220,9 +246,9 @@ class Code:
         is_used = False
         for other in [*before.units(), *after.units()]:
             is_used |= not other.module and bool(unit.binds & (other.names | other.attributes))
-        ends = ("/" + unit.module, "/" + unit.module.rpartition("/")[0])
+        modules = (unit.module, unit.module.rpartition("/")[0])
         for file in self._digests:
-            is_its_file = file.endswith(".py") and f"/{module_of(file)}".endswith(ends)
+            is_its_file = any(_is_the_file_of(module, file) for module in modules)
             is_news = file not in self._loaded or (not is_used and unit in before.statements)
             if is_its_file and is_news and any(each.has_effects for each in self._units(file)):
                 return True
@@ -306,11 +332,11 @@ def _reached_by(source: bytes) -> set[str]:
 def _name_of(function: str) -> str:
     """The name by which others call it: that of its class for `__init__` and its like."""
     owner, _, name = function.rpartition(".")
-    return (
-        owner.rpartition(".")[2]
-        if owner and name.startswith("__") and name.endswith("__")
-        else name
-    )
+    return owner.rpartition(".")[2] if owner and is_dunder(name) else name
+
+
+def _is_the_file_of(module: str, file: str) -> bool:
+    return file.endswith(".py") and f"/{module_of(file)}".endswith(f"/{module}")
 
 
 def _encoded(word: str) -> bytes:

@@ -39,7 +39,7 @@ class Unit(msgspec.Struct, array_like=True):
     # Only for a statement:
     binds: set[str] = set()
     overrides: str = ""
-    """A class whose behaviour changes when it gains this method, though nothing names that."""
+    """A class whose behaviour may change when it gains this method, though nothing names that."""
     module: str = ""
     """What it imports from outside the standard library, with / for each dot."""
     calls: bool = False
@@ -50,6 +50,8 @@ class Unit(msgspec.Struct, array_like=True):
 class Outline(msgspec.Struct, array_like=True):
     bodies: dict[str, Unit] = {}
     statements: list[Unit] = []
+    bases: dict[str, list[str]] = {}
+    """For each class, its bases and its metaclass as they are written."""
 
     def units(self) -> list[Unit]:
         return [*self.bodies.values(), *self.statements]
@@ -73,11 +75,14 @@ def outline(source: bytes, *, to_compare: bool = True) -> Outline | None:
     return reader.outline
 
 
+def is_dunder(name: str) -> bool:
+    return name.startswith("__") and name.endswith("__")
+
+
 class _Reader:
     def __init__(self, module: ast.Module, to_compare: bool) -> None:
         self.outline = Outline()
         self._to_compare = to_compare
-        self._subclasses: set[str] = set()
         self._standard_modules: set[str] = set()
         self._aliases: dict[str, str] = {}
         for node in _imports(module.body):
@@ -128,8 +133,8 @@ class _Reader:
         header.body = [ast.Expr(ast.Constant(repr((docstring, yields))))]
         unit = self._add(header, owner, conditions, {node.name})
         unit.function = name
-        is_special = node.name.startswith("__") and node.name.endswith("__")
-        if owner and (is_special or owner in self._subclasses):
+        is_special = is_dunder(node.name)
+        if owner and (is_special or self.outline.bases[owner.removesuffix(".")]):
             unit.overrides = owner.partition(".")[0]
         unit.has_effects |= is_special and not owner
         unit.has_effects |= not all(map(self._is_harmless, node.decorator_list))
@@ -141,8 +146,8 @@ class _Reader:
         # A base class or a metaclass may keep a list of its subclasses.
         givers = [*node.decorator_list, *node.bases, *(each.value for each in node.keywords)]
         unit.has_effects |= not all(map(self._is_harmless, givers))
-        if node.bases:
-            self._subclasses.add(f"{owner}{node.name}.")
+        bases = self.outline.bases.setdefault(owner + node.name, [])
+        bases += map(ast.unparse, [*node.bases, *node.keywords])
         self.read(node.body, f"{owner}{node.name}.", conditions)
 
     def _import(

@@ -19,7 +19,8 @@ FILES = {
     "shop.py": '''
         """A shop."""
         import functools
-        from library import command
+        from library import command, Widget
+        from bases import Box, Visitor as Walker
 
         RATE = 20
         DOUBLE = RATE * 2
@@ -58,7 +59,31 @@ FILES = {
 
         class Till(dict):
             size = 4
+
+        class Bag(Box):
+            """A base of the project's own."""
+
+        class Clerk(Walker):
+            """A base that computes the names of methods."""
+
+        class Sign(Widget):
+            """A library's base."""
+
+        class Neon(Sign):
+            """The same, further up."""
+
+        class Loop(Loop):
+            """No such base."""
     ''',
+    "bases.py": """
+        import abc
+        from abc import ABC, abstractmethod
+        class Box(ABC):
+            def close(self): self._seal()
+            def _seal(self): pass
+        class Visitor:
+            def visit(self, kind): getattr(self, "visit_" + kind, print)()
+    """,
     "plugin.py": "import shop\nshop.table()['csv'] = 1\n",
     "child.py": "LIMIT = 5\ndef work():\n    return 6\n",
     "test_it.py": """
@@ -70,6 +95,8 @@ FILES = {
         def test_table(): shop.table()
         def test_kept(): shop.table()
         def test_till(): shop.Till()
+        def test_made(): shop.Bag(), shop.Clerk(), shop.Sign(), shop.Neon(), shop.Loop()
+        def test_closed(): shop.Bag().close()
         def test_child(): pass
         def test_reader(): pass
         def test_last(): run("--help")
@@ -82,7 +109,7 @@ RAN = {
     "large": ["total", "_discount"],
     "table": ["table", "_load"],
     "kept": ["table"],
-    **{name: [] for name in ("till", "child", "reader", "last")},
+    **{name: [] for name in ("till", "made", "closed", "child", "reader", "last")},
 }
 ALL = set(RAN)
 
@@ -96,7 +123,7 @@ class Shop:
         self.record = Record()
         self.run(RAN)
 
-    def run(self, tests, collected=("shop.py",)):
+    def run(self, tests, collected=("shop.py", "bases.py")):
         def fact(kind, name, detail=""):
             return Fact(kind, str(self.root / name), detail)
 
@@ -106,6 +133,8 @@ class Shop:
             facts.append(Fact(Kind.MARK, "test", f"test_it.py::test_{test}"))
             facts.append(fact(Kind.RAN, "test_it.py", f"test_{test}"))
             facts += [fact(Kind.RAN, "shop.py", function) for function in RAN[test]]
+            if test == "closed":
+                facts.append(fact(Kind.RAN, "bases.py", "Box.close"))
             if test == "child":
                 facts.append(Fact(Kind.MARK, "child", "2"))
             if test == "reader":
@@ -170,6 +199,29 @@ def shop(tmp_path):
 )
 def test_an_edit_selects_the_tests_that_it_can_change(shop, old, new, expected):
     assert shop.chosen("shop.py", old, new) == expected
+
+
+@pytest.mark.parametrize(
+    ("docstring", "method", "expected"),
+    [
+        ("project's own", "_weigh", set()),
+        ("project's own", "_seal", {"closed"}),
+        ("project's own", "__len__", {"made", "closed"}),
+        ("names of methods", "visit_tea", {"made"}),
+        ("library's base", "paint", {"made"}),
+        ("further up", "paint", {"made"}),
+        ("No such base", "paint", {"made"}),
+    ],
+)
+def test_a_new_method_selects_the_tests_that_may_call_it(shop, docstring, method, expected):
+    old = f'{docstring}."""'
+    assert shop.chosen("shop.py", old, f"{old}\n    def {method}(self): pass") == expected
+
+
+@pytest.mark.parametrize("decorator", ["abstractmethod", "abc.abstractmethod"])
+def test_a_new_abstract_method_selects_the_tests_that_make_a_subclass(shop, decorator):
+    new = f"@{decorator}\n    def weigh(self): pass\n    def close"
+    assert shop.chosen("bases.py", "def close", new) == {"made", "closed"}
 
 
 def test_a_statement_that_no_test_uses_is_still_run_once(shop):
