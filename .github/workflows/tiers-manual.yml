@@ -52,7 +52,7 @@ jobs:
           cache-packages: 03ef0abc
           cache-work: tiers-build-linux-x86_64
           cache-binaries: apm
-      - run: exec nox -s build -- --any-stamp
+      - run: exec nox -s build
       - run: tiers validate dist/apm-linux-x86_64.tar.gz --inspect-only
       - run: tiers clean --older-than 0.1
       - uses: ./.github/actions/tiers-upload # zizmor: ignore[self-repository]
@@ -73,7 +73,7 @@ jobs:
           cache-packages: 03ef0abc
           cache-work: tiers-build-linux-arm64
           cache-binaries: apm
-      - run: exec nox -s build -- --any-stamp
+      - run: exec nox -s build
       - run: tiers validate dist/apm-linux-arm64.tar.gz --inspect-only
       - run: tiers clean --older-than 0.1
       - uses: ./.github/actions/tiers-upload # zizmor: ignore[self-repository]
@@ -94,7 +94,7 @@ jobs:
           cache-packages: 03ef0abc
           cache-work: tiers-build-darwin-x86_64
           cache-binaries: apm
-      - run: exec nox -s build -- --any-stamp
+      - run: exec nox -s build
       - run: tiers validate dist/apm-darwin-x86_64.tar.gz --inspect-only
       - run: tiers clean --older-than 0.1
       - uses: ./.github/actions/tiers-upload # zizmor: ignore[self-repository]
@@ -115,7 +115,7 @@ jobs:
           cache-packages: 03ef0abc
           cache-work: tiers-build-windows-x86_64
           cache-binaries: apm
-      - run: exec nox -s build -- --any-stamp
+      - run: exec nox -s build
       - run: tiers validate dist/apm-windows-x86_64.zip --inspect-only
       - run: tiers clean --older-than 0.1
       - uses: ./.github/actions/tiers-upload # zizmor: ignore[self-repository]
@@ -737,7 +737,7 @@ jobs:
           cache-runtimes: codex@0.118.0+copilot+gemini+llm
           cache-repositories: 28fcf0a0
           cache-binaries: apm
-      - run: exec nox -s build -- --any-stamp
+      - run: exec nox -s build
       - run: tiers validate dist/apm-darwin-arm64.tar.gz --inspect-only
       - run: tiers clean --older-than 0.1
       - id: tiers-build

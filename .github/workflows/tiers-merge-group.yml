@@ -44,7 +44,7 @@ jobs:
           cache-packages: 03ef0abc
           cache-work: tiers-build
           cache-binaries: apm
-      - run: exec nox -s build -- --any-stamp
+      - run: exec nox -s build
       - run: tiers validate dist/apm-linux-x86_64.tar.gz --inspect-only
       - run: tiers clean --older-than 0.1
       - uses: ./.github/actions/tiers-upload # zizmor: ignore[self-repository]

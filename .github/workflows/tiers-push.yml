@@ -70,7 +70,7 @@ jobs:
           cache-packages: 03ef0abc
           cache-work: tiers-build-linux-x86_64
           cache-binaries: apm
-      - run: exec nox -s build -- --any-stamp
+      - run: exec nox -s build
       - run: tiers validate dist/apm-linux-x86_64.tar.gz --inspect-only
       - run: tiers clean --older-than 0.1
       - uses: ./.github/actions/tiers-upload # zizmor: ignore[self-repository]
@@ -91,7 +91,7 @@ jobs:
           cache-packages: 03ef0abc
           cache-work: tiers-build-linux-arm64
           cache-binaries: apm
-      - run: exec nox -s build -- --any-stamp
+      - run: exec nox -s build
       - run: tiers validate dist/apm-linux-arm64.tar.gz --inspect-only
       - run: tiers clean --older-than 0.1
       - uses: ./.github/actions/tiers-upload # zizmor: ignore[self-repository]
@@ -112,7 +112,7 @@ jobs:
           cache-packages: 03ef0abc
           cache-work: tiers-build-darwin-x86_64
           cache-binaries: apm
-      - run: exec nox -s build -- --any-stamp
+      - run: exec nox -s build
       - run: tiers validate dist/apm-darwin-x86_64.tar.gz --inspect-only
       - run: tiers clean --older-than 0.1
       - uses: ./.github/actions/tiers-upload # zizmor: ignore[self-repository]
@@ -133,7 +133,7 @@ jobs:
           cache-packages: 03ef0abc
           cache-work: tiers-build-windows-x86_64
           cache-binaries: apm
-      - run: exec nox -s build -- --any-stamp
+      - run: exec nox -s build
       - run: tiers validate dist/apm-windows-x86_64.zip --inspect-only
       - run: tiers clean --older-than 0.1
       - uses: ./.github/actions/tiers-upload # zizmor: ignore[self-repository]

@@ -53,7 +53,7 @@ jobs:
           cache-packages: 03ef0abc
           cache-work: tiers-build-linux-x86_64
           cache-binaries: apm
-      - run: exec nox -s build -- --any-stamp
+      - run: exec nox -s build
       - run: tiers validate dist/apm-linux-x86_64.tar.gz --inspect-only
       - run: tiers clean --older-than 0.1
       - uses: ./.github/actions/tiers-upload # zizmor: ignore[self-repository]
@@ -74,7 +74,7 @@ jobs:
           cache-packages: 03ef0abc
           cache-work: tiers-build-linux-arm64
           cache-binaries: apm
-      - run: exec nox -s build -- --any-stamp
+      - run: exec nox -s build
       - run: tiers validate dist/apm-linux-arm64.tar.gz --inspect-only
       - run: tiers clean --older-than 0.1
       - uses: ./.github/actions/tiers-upload # zizmor: ignore[self-repository]
@@ -95,7 +95,7 @@ jobs:
           cache-packages: 03ef0abc
           cache-work: tiers-build-darwin-x86_64
           cache-binaries: apm
-      - run: exec nox -s build -- --any-stamp
+      - run: exec nox -s build
       - run: tiers validate dist/apm-darwin-x86_64.tar.gz --inspect-only
       - run: tiers clean --older-than 0.1
       - uses: ./.github/actions/tiers-upload # zizmor: ignore[self-repository]
@@ -116,7 +116,7 @@ jobs:
           cache-packages: 03ef0abc
           cache-work: tiers-build-windows-x86_64
           cache-binaries: apm
-      - run: exec nox -s build -- --any-stamp
+      - run: exec nox -s build
       - run: tiers validate dist/apm-windows-x86_64.zip --inspect-only
       - run: tiers clean --older-than 0.1
       - uses: ./.github/actions/tiers-upload # zizmor: ignore[self-repository]
@@ -738,7 +738,7 @@ jobs:
           cache-runtimes: codex@0.118.0+copilot+gemini+llm
           cache-repositories: 28fcf0a0
           cache-binaries: apm
-      - run: exec nox -s build -- --any-stamp
+      - run: exec nox -s build
       - run: tiers validate dist/apm-darwin-arm64.tar.gz --inspect-only
       - run: tiers clean --older-than 0.1
       - id: tiers-build

@@ -30,18 +30,27 @@ def foreign(project, name=f"{DIST}/tool"):
     return project.write(name, "#!/bin/sh\necho tool foreign\n")
 
 
-def test_an_edit_rebuilds_and_neither_its_revert_nor_another_commit_does(tool):
-    first = tool.git("rev-parse", "HEAD")
+def test_an_edit_rebuilds_and_its_revert_does_not(tool):
     assert used(tool) == ("one", "built")
     edit_tool(tool, "two")
     assert used(tool) == ("two", "built")
     edit_tool(tool, "one")
     tool.write("README.md")
-    second = tool.commit()
-    assert f"tool one {first[:7]}" in tool.tiers("run", "t")
-    assert (tool.report()["binary"]["stamp"], tool.report()["commit"]) == (first, second)
+    assert used(tool) == ("one", "cache")
     assert builds(tool) == 2
     assert used(tool, "--rebuild") == ("one", "built")
+
+
+@pytest.mark.parametrize("command", [("run", "t"), ("build",)])
+def test_a_run_tests_the_stamp_of_its_own_commit(tool, command):
+    first = tool.git("rev-parse", "HEAD")
+    tool.tiers(*command)
+    second = tool.commit()
+    assert f"tool one {second[:7]}" in tool.tiers("run", "t")
+    assert tool.report()["binary"]["stamp"] == second
+    tool.git("checkout", "-q", first)
+    assert f"tool one {first[:7]}" in tool.tiers("run", "t")
+    assert builds(tool) == 2
 
 
 def test_build_writes_dist_for_this_commit_and_touches_nothing_else(tool):
@@ -67,7 +76,7 @@ def test_build_may_keep_an_earlier_stamp_and_its_receipt_says_so(tool):
     tool.tiers("build")
     tool.commit()
     tool.tiers("build", "--any-stamp")
-    assert used(tool, env={"CI": "true"}) == ("one", "dist")
+    assert used(tool) == used(tool, env={"CI": "true"}) == ("one", "dist")
     assert (builds(tool), tool.report()["binary"]["stamp"]) == (1, first)
 
 
@@ -83,6 +92,7 @@ def test_an_edit_to_a_tiers_config_does_not_rebuild(project, file):
     project.write("tool.sh", "#!/bin/sh\necho tool one")
     assert used(project) == ("one", "built")
     project.write(file, config.replace("1m", "2m"))
+    project.commit()
     assert used(project) == ("one", "cache")
     project.write("anything.h")
     assert used(project) == ("one", "built")
@@ -101,7 +111,8 @@ def test_a_build_that_asks_git_follows_its_tags(project):
     project.tiers("build")
     project.git("tag", "-am", "Release", "v2")
     assert used(project, env={"CI": "true"}) == ("v2", "built")
-    project.commit()
+    second = project.commit()
+    assert used(project) == (f"v2-1-g{second[:7]}", "built")
     project.tiers("build")
     assert project.run(project.root / DIST / "tool").stdout.startswith("tool v2-1-g")
 

@@ -242,15 +242,11 @@ def _build_steps(graph: Graph, platform: str) -> list[Node]:
     config = graph.project.config
     assert config.binary
     words = helper_command(graph.project.root, "build")
-    options = []
-    if graph.event != "tag":
-        # What is not released may name an earlier commit, if nothing else about it would differ.
-        options.append("--any-stamp")
-    elif config.binary.sign_command(platform):
-        options.append("--require-signature")
-    if options and words[0] == "nox":
-        words.append("--")
-    body = [steps.session([*words, *options], **_secrets(sign_bindings(graph, platform), platform))]
+    if graph.event == "tag" and config.binary.sign_command(platform):
+        if words[0] == "nox":
+            words.append("--")
+        words.append("--require-signature")
+    body = [steps.session(words, **_secrets(sign_bindings(graph, platform), platform))]
     if config.validate.tier:
         body.append(shell(f"tiers validate dist/{archive_name(graph, platform)} --inspect-only"))
     if graph.event != "tag":

@@ -8,6 +8,7 @@ names its checkout, and so may run the code that lies there.
 """
 
 import contextlib
+import itertools
 import os
 from collections.abc import Iterator
 from pathlib import Path
@@ -48,23 +49,29 @@ class _Listed(msgspec.Struct):
     ignored_before: str = ""
     ignored_after: str = ""
     """The build may write ignored files, and what it left there is no reason for another."""
+    stamp: str | None = None
 
 
-def ensure_binary(target: Target, *, again: bool = False, may_patch: bool = False) -> Built:
+def ensure_binary(
+    target: Target, *, again: bool = False, may_patch: bool = False, any_stamp: bool = False
+) -> Built:
     with target.cache.holding("work", digest_of("building", target.key)) as scratch:
         index = _read_index(target)
         ignored = target.ignored_state()
+        stamp = commit(target.root)
         if not again:
-            if found := _current(target, index, ignored):
+            stamps = [stamp]
+            if any_stamp:
+                stamps += [listed.stamp for listed in index]
+            if found := _current(target, index, ignored, stamps):
                 return found
             console.debug(f"no cached {target.binary.name}: {_why_missed(target, index)}")
             if may_patch and (found := _patched(target, index)):
                 return found
         with console.step(f"Building {target.binary.name}"), _fresh_folder(scratch) as draft:
-            stamp = commit(target.root)
             provenance = build(target, stamp, draft)
             checkout = target.root if _names_checkout(draft / "bundle", target) else None
-            key = _key(target, provenance.reads, provenance.state, ignored, checkout)
+            key = _key(target, provenance.reads, provenance.state, ignored, checkout, stamp)
 
             def publish(folder: Path) -> dict[str, str]:
                 for path in list(draft.iterdir()):
@@ -78,20 +85,23 @@ def ensure_binary(target: Target, *, again: bool = False, may_patch: bool = Fals
 
             entry = target.cache.ensure(_KIND, key, publish, checkout=checkout, refill=True)
         others = [listed for listed in index if listed.key != key]
-        newest = _Listed(key, provenance.reads, ignored, target.ignored_state())
+        newest = _Listed(key, provenance.reads, ignored, target.ignored_state(), stamp)
         _write_index(target, [newest, *others])
         return Built(entry, provenance.reads)
 
 
-def _current(target: Target, index: list[_Listed], ignored: str) -> Built | None:
+def _current(
+    target: Target, index: list[_Listed], ignored: str, stamps: list[str | None]
+) -> Built | None:
     candidates = []
     for listed in index:
         before = listed.ignored_before if listed.ignored_after == ignored else ignored
         candidates.append((listed.reads, before))
     for reads, before in dict.fromkeys(candidates):
         state = target.sources.state(reads)
-        for checkout in (None, target.root):
-            if entry := target.cache.find(_KIND, _key(target, reads, state, before, checkout)):
+        for stamp, checkout in itertools.product(stamps, (None, target.root)):
+            key = _key(target, reads, state, before, checkout, stamp)
+            if entry := target.cache.find(_KIND, key):
                 return Built(entry, reads)
     return None
 
@@ -100,7 +110,8 @@ def _why_missed(target: Target, index: list[_Listed]) -> str:
     for _, earlier in _earlier_builds(target, index):
         differing = target.sources.state(earlier.reads).items() ^ earlier.state.items()
         names = sorted({name.lstrip("\0") for name, _ in differing})
-        return f"since the last build, these changed: {', '.join(names[:5]) or 'ignored files'}"
+        changed = ", ".join(names[:5]) or "the commit, or ignored files"
+        return f"since the last build, these changed: {changed}"
     return (
         f"none was built with this config ({target.settings[:8]}), Python and tools "
         f"({target.toolchain[:8]}) and packages ({target.packages.code[:8]})"
@@ -145,9 +156,15 @@ def _ensure_patch(target: Target, base: Entry, earlier: Provenance, state: dict[
 
 
 def _key(
-    target: Target, reads: Reads, state: dict[str, str], ignored: str, checkout: Path | None
+    target: Target,
+    reads: Reads,
+    state: dict[str, str],
+    ignored: str,
+    checkout: Path | None,
+    stamp: str | None,
 ) -> str:
-    return digest_of(target.key, _encode(reads), state, ignored, checkout)
+    held = stamp if target.holds_commit(reads) else None
+    return digest_of(target.key, _encode(reads), state, ignored, checkout, held)
 
 
 def _names_checkout(bundle: Path, target: Target) -> bool:

@@ -50,13 +50,8 @@ def write_release(
     target: Target, signing: Signing | None, *, rebuild: bool, any_stamp: bool
 ) -> Dist:
     """All is made beside the old result, which is replaced only once nothing can fail."""
-    built = ensure_binary(target, again=rebuild)
-    stamp = commit(target.root)
-    if (target.embeds_commit or built.reads.asked_git) and built.stamp != stamp:
-        if any_stamp:
-            stamp = built.stamp
-        else:
-            built = ensure_binary(target, again=True)
+    built = ensure_binary(target, again=rebuild, any_stamp=any_stamp)
+    stamp = built.stamp if target.holds_commit(built.reads) else commit(target.root)
     dist = Dist.of(target.root, target.binary, target.platform)
     with target.cache.holding("work", digest_of(dist.folder)), _drafts(dist) as drafts:
         folder = drafts / dist.folder.name

@@ -60,6 +60,10 @@ def why_stale(receipt: Receipt, target: Target, bundle: str, in_ci: bool) -> str
         is_current = is_current or receipt.sources == _sources(target, receipt.reads)
     if not is_current:
         return "it is stale, as its inputs have changed"
+    reads = receipt.reads or Reads()
+    names_another = target.holds_commit(reads) and receipt.stamp != commit(target.root)
+    if names_another and not _is_same_checkout(receipt, target, reads):  # as --any-stamp allows
+        return "it was built for another commit"
     if not in_ci and receipt.toolchain != target.toolchain:
         return "it was built with another Python or compiler"
     return None

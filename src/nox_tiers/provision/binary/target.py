@@ -16,6 +16,7 @@ from nox_tiers.inputs.audit import is_our_stream
 from nox_tiers.inputs.scan import is_in_a_tool_cache, is_never_an_input, scan
 from nox_tiers.inputs.tree import Tree, is_worktree
 from nox_tiers.provision.binary import pyinstaller
+from nox_tiers.provision.binary.reads import Reads
 from nox_tiers.provision.binary.sources import Sources
 from nox_tiers.provision.python.distributions import distributions_in, file_digests
 from nox_tiers.provision.python.environment import Environment, ensure_environment
@@ -62,7 +63,11 @@ class Target:
         self.uses_python = not binary.build or "python" in placeholders
         # A command with no stamp edits nothing of ours, and may need ignored files.
         self.builds_in_place = bool(binary.build and not binary.stamp)
-        self.embeds_commit = bool(binary.stamp) or "commit" in placeholders
+        self._embeds_commit = bool(binary.stamp) or "commit" in placeholders
+
+    def holds_commit(self, reads: Reads) -> bool:
+        """Whether a build may name its commit, so that a test can tell it from another's."""
+        return self._embeds_commit or reads.asked_git
 
     @cached_property
     def settings(self) -> str:
