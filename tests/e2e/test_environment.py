@@ -137,6 +137,19 @@ def test_auto_workers_respect_cpu_affinity(project):
     assert "-n" not in json.loads(output)["command"]
 
 
+def test_a_tier_can_put_tmp_path_where_it_likes_in_the_temp_folder(project):
+    project.pytest_tier(
+        """
+        import pathlib, tempfile
+        def test_place(tmp_path):
+            assert tmp_path.parent == pathlib.Path(tempfile.gettempdir(), "short")
+        """,
+        'args = ["--basetemp={temp}/short"]',
+    )
+    project.tiers("run", "t")
+    assert project.report()["counts"]["passed"] == 1
+
+
 def test_each_worker_has_a_home_of_its_own(project):
     project.pytest_tier(
         """

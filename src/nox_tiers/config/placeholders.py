@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping
 
-TIER = ("project", "home", "evidence", "cache", "binary", "python")
+TIER = ("project", "home", "temp", "evidence", "cache", "binary", "python")
 MODEL = ("model.url", "model.openai_url", "model.name", "model.key")
 
 _WORD = r"[A-Za-z_][A-Za-z0-9_]*(?:\.[A-Za-z0-9_]+)*"

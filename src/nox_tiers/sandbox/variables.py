@@ -113,6 +113,7 @@ def places_of(plan: Plan, prepared: Prepared, folders: Folders) -> dict[str, str
     return {
         "project": str(plan.root),
         "home": str(folders.home),
+        "temp": str(folders.temp),
         "evidence": str(folders.evidence),
         "cache": str(prepared.scratch),
         "binary": prepared.binary.path if prepared.binary else "",
