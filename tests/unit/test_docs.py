@@ -38,7 +38,7 @@ FOREIGN = {
     *("--cov", "--junitxml", "--reruns", "--splits", "--testmon-forceselect", "pytest_plugins"),
     *("commands", "dependency-groups", "envlist", "testenv"),  # tox.ini and pyproject.toml
     *("contents", "copilot-requests", "create-release", "workflows"),  # GitHub Actions
-    "--project",  # scripts/benchmark
+    *("--project", "--edit", "--rounds", "--slow-rounds"),  # scripts/benchmark
     "--security-opt",  # Docker
     "timed-out",  # a report's status
 }
