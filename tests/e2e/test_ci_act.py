@@ -282,7 +282,7 @@ def test_a_tag_that_the_binary_does_not_print_fails_the_build(act, project_with)
 
 
 def test_the_merge_queue_reuses_the_main_branchs_build_and_saves_nothing(act, project_with):
-    repository = project_with(BINARY)
+    repository = project_with(BINARY.replace("stamp =", "# stamp ="))  # it would follow the commit
     main, only_build = {"ref": "refs/heads/main"}, "--job=tiers-build"
     first = act.run(repository.root, "tiers-cache.yml", "push", main, only_build)
     assert "Building hello" in first.logs["tiers-build"], first.whole_log
