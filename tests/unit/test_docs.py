@@ -35,7 +35,7 @@ COMMANDS = parsers()[1]
 
 # What the manual shows of other programs, where it looks like one of our keys or options.
 FOREIGN = {
-    *("--cov", "--junitxml", "--reruns", "--splits", "--testmon-forceselect", "pytest_plugins"),
+    *("--cov", "--junitxml", "--reruns", "--splits", "pytest_plugins"),
     *("commands", "dependency-groups", "envlist", "testenv"),  # tox.ini and pyproject.toml
     *("contents", "copilot-requests", "create-release", "workflows"),  # GitHub Actions
     *("--project", "--edit", "--rounds", "--slow-rounds"),  # scripts/benchmark

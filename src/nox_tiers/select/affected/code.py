@@ -179,7 +179,7 @@ class Code:
         for unit in code.statements:
             if unit.module and name in unit.binds:
                 module, _, original = unit.module.rpartition("/")
-                homes = [each for each in self._loaded if _is_the_file_of(module, each)]
+                homes = [each for each in self._loaded if _is_one_of(each, [module])]
                 parents += [(home, original) for home in homes]
         if (file, name) in seen or (name not in code.bases and not parents):
             return True
@@ -246,9 +246,9 @@ class Code:
         is_used = False
         for other in [*before.units(), *after.units()]:
             is_used |= not other.module and bool(unit.binds & (other.names | other.attributes))
-        modules = (unit.module, unit.module.rpartition("/")[0])
+        modules = [unit.module, unit.module.rpartition("/")[0]]
         for file in self._digests:
-            is_its_file = any(_is_the_file_of(module, file) for module in modules)
+            is_its_file = _is_one_of(file, modules)
             is_news = file not in self._loaded or (not is_used and unit in before.statements)
             if is_its_file and is_news and any(each.has_effects for each in self._units(file)):
                 return True
@@ -335,8 +335,10 @@ def _name_of(function: str) -> str:
     return owner.rpartition(".")[2] if owner and is_dunder(name) else name
 
 
-def _is_the_file_of(module: str, file: str) -> bool:
-    return file.endswith(".py") and f"/{module_of(file)}".endswith(f"/{module}")
+def _is_one_of(file: str, modules: list[str]) -> bool:
+    if not file.endswith(".py"):
+        return False
+    return f"/{module_of(file)}".endswith(tuple(f"/{module}" for module in modules))
 
 
 def _encoded(word: str) -> bytes:
